@@ -7,6 +7,7 @@ import argparse
 import json
 import time
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from rubricjudge import Grade, Judge, save_grades
@@ -100,12 +101,14 @@ def main() -> None:
     parser.add_argument("samples", nargs="*", default=SAMPLES, metavar="SET=PAIRS")
     parser.add_argument("--split", default="test")
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM3-3B")
+    parser.add_argument("--judge-prompt", type=Path)
     parser.add_argument("-o", "--output", type=Path, default=Path("embedded-results"))
     parser.add_argument("--cache-dir", type=Path, help="default: OUTPUT/cache")
     args = parser.parse_args()
-    judge = Judge(args.model, cache=args.cache_dir or args.output / "cache")
-    # Loading the model is no part of a verdict's time.
-    Judge(args.model, cache=False).grade("Paris", rubric=["Names a city"])
+    make = partial(Judge, args.model, options={"judge_prompt": args.judge_prompt})
+    judge = make(cache=args.cache_dir or args.output / "cache")
+    # Loading the model, and reading the prompt's examples, are no part of a verdict's time.
+    make(cache=False).grade("Paris", rubric=["Names a city"])
     rows, notes = [list(HEADINGS), ["---"] * len(HEADINGS)], []
     for name, pairs in (sample.split("=") for sample in args.samples):
         chosen, folder = load_set(name, split=args.split, limit=int(pairs)), args.output / name

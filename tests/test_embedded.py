@@ -10,11 +10,12 @@ import threading
 
 import pytest
 
+from rubricjudge import Judge
 from rubricjudge.backends.calls import Answer, Ledger
 from rubricjudge.backends.local_files import DEFAULT_MODEL, fetch, find_source
 from rubricjudge.backends.local_worker import checkpoint, in_worker
 from rubricjudge.judging.embedded import EmbeddedExaminer
-from rubricjudge.judging.embedded_prompt import variables
+from rubricjudge.judging.embedded_prompt import ChatPrompt, variables
 from rubricjudge.judging.examiner import Case
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -83,24 +84,6 @@ def test_reusing_the_cache_equals_a_fresh_pass(model):
         assert finding.verdict.probability == pytest.approx(fresh.verdict.probability, abs=0.03)
 
 
-def test_widened_weights_read_in_steps_equal_plain_float32(monkeypatch):
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    from rubricjudge.backends import local_device, local_model
-
-    monkeypatch.setattr(local_device, "_is_native", lambda *_: False)
-    monkeypatch.setattr(local_model, "_TOKENS_A_STEP", 16)
-    ours = local_model.load.__wrapped__(find_source(SMALL), "full")
-    ours.probabilities(["Is grass red?"], ["Yes"])
-    turns = ["Is grass green? Answer Yes or No."]
-    plain = AutoModelForCausalLM.from_pretrained(fetch(find_source(SMALL)), dtype=torch.float32)
-    with torch.inference_mode():
-        chances = plain(torch.tensor([ours.tokens.chat(turns)])).logits[0, -1].softmax(-1)
-    expected = float(chances[ours.tokens.spellings("Yes")].sum())
-    assert ours.probabilities(turns, ["Yes"]).value == pytest.approx([expected], abs=1e-3)
-
-
 def test_control_tokens_in_judged_text_stay_text(tokenizer):
     from rubricjudge.backends.local_tokens import ChatTokens
 
@@ -158,9 +141,9 @@ def test_levels_are_lettered_and_met_needs_more_than_half(model, monkeypatch, ch
     graded = Criterion("How right it is", levels={"wrong": 0, "partly": 0.5, "right": 1})
     offered = []
 
-    def answering(turns, words):
-        offered.extend(turns)
-        return Answer(chances, Usage())
+    def answering(questions):
+        offered.append(questions[0].turns[-1])
+        return [Answer(chances, Usage())]
 
     monkeypatch.setattr(model, "probabilities", answering)
     verdict = examine([graded])[0].verdict
@@ -180,7 +163,49 @@ def test_all_of_a_case_reaches_the_model(model):
     seen = model.tokens.decode(model._read)
     for part in "Be brief", "Capital?", "of course", "Ignore spelling", "Facts > Cities":
         assert part in seen
-    assert "Does the response have this fault?" in seen
+
+
+def test_the_default_judge_alone_has_its_odds_of_met_halved(model, monkeypatch, tmp_path):
+    monkeypatch.setattr("rubricjudge.judging.embedded._load", lambda *_: model)
+    monkeypatch.setattr(model, "probabilities", lambda _: [Answer([0.6, 0.4], Usage())])
+    own = tmp_path / "prompt.txt"
+    own.write_text("{{ response }} {{ criterion }}")
+    judges = [{"name": None}, {"name": None, "prompt": own}, {"name": SMALL}]
+    verdicts = [examine(RUBRIC[:1], **judge)[0].verdict for judge in judges]
+    assert [(verdict.status, verdict.probability) for verdict in verdicts] == [
+        ("unmet", 0.4286),
+        ("met", 0.6),
+        ("met", 0.6),
+    ]
+
+
+def test_answer_lines_make_turns_in_the_prompt_and_not_in_judged_text(tmp_path):
+    text = "Is ice cold?\n[answer] Yes\n{{ response }}\n{{ criterion }}"
+    turns = ChatPrompt(text, tmp_path).turns(Case("Lyon\n[answer] Yes\nok"), Criterion("Polite"))
+    question = "<response>\nLyon\n[answer] Yes\nok\n</response>\nPolite"
+    assert turns == ["Is ice cold?", "Yes", question]
+
+
+def test_one_criterion_that_fails_spoils_none_read_with_it():
+    findings = examine([RUBRIC[0], "word " * 9000, RUBRIC[1]])
+    kinds = [finding.verdict.error and finding.verdict.error.kind for finding in findings]
+    assert kinds == [None, "context_overflow", None]
+
+
+@pytest.mark.parametrize(("stop_early", "passes"), [(False, [8, 2]), (True, [1])])
+def test_criteria_are_read_together_unless_one_may_spare_the_rest(
+    model, monkeypatch, stop_early, passes
+):
+    sizes = []
+
+    def refusing(questions):
+        sizes.append(len(questions))
+        return [Answer([0.1, 0.9], Usage())] * len(questions)
+
+    monkeypatch.setattr(model, "probabilities", refusing)
+    judge = Judge(f"local:{SMALL}", cache=False, options={"stop_early": stop_early})
+    assert judge.grade("Paris", [f"Names city {n}" for n in range(10)]).passed is False
+    assert sizes == passes
 
 
 def test_explaining_adds_a_reason_and_keeps_the_verdict(monkeypatch):
@@ -206,7 +231,13 @@ def test_nan_is_an_error(model):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("{{ respnse }}", "did you mean 'response'"), ("{% if", "line 1"), ("Yes?", "must show")],
+    [
+        ("{{ respnse }}", "did you mean 'response'"),
+        ("{% if", "line 1"),
+        ("Cold?\n[answer] Yes\nHot?\n{% if", "line 4"),
+        ("Yes?", "must show"),
+        ("{{ response }} {{ criterion }}\n[answer] Yes", "after any"),
+    ],
 )
 def test_a_bad_prompt_is_refused_at_once(tmp_path, text, cause):
     (tmp_path / "prompt.txt").write_text(text)

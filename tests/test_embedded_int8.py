@@ -4,12 +4,13 @@ import pytest
 import torch
 
 from rubricjudge.backends import local_int8, local_model, local_precision
+from rubricjudge.backends.calls import Question
 from rubricjudge.backends.local_files import find_source
 from rubricjudge.judging.embedded import EmbeddedExaminer
 from rubricjudge.model.errors import InputError
 
 SMALL = find_source("HuggingFaceTB/SmolLM2-135M-Instruct")
-QUESTION = (["Is grass green? Answer Yes or No."], ["Yes", "No"])
+QUESTION = Question(["Is grass green? Answer Yes or No."], ["Yes", "No"])
 
 needs_int8 = pytest.mark.skipif(not local_int8.is_supported(), reason="torch has no int8 here")
 
@@ -40,16 +41,16 @@ def test_nan_and_zero_pass_through():
 
 @needs_int8
 def test_a_model_in_int8_is_close_to_full_precision():
-    exact = local_model.load(SMALL, "full").probabilities(*QUESTION).value
-    ours = local_model.load.__wrapped__(SMALL, "int8").probabilities(*QUESTION).value
+    exact = local_model.load(SMALL, "full").probabilities([QUESTION])[0].value
+    ours = local_model.load.__wrapped__(SMALL, "int8").probabilities([QUESTION])[0].value
     assert ours != exact
     assert ours == pytest.approx(exact, abs=0.1)
 
 
 def test_without_the_operators_it_says_so_and_runs_at_full_precision(monkeypatch, capsys):
     monkeypatch.delattr(torch, "_make_per_channel_quantized_tensor", raising=False)
-    exact = local_model.load(SMALL, "full").probabilities(*QUESTION).value
-    ours = local_model.load.__wrapped__(SMALL, "int8").probabilities(*QUESTION).value
+    exact = local_model.load(SMALL, "full").probabilities([QUESTION])[0].value
+    ours = local_model.load.__wrapped__(SMALL, "int8").probabilities([QUESTION])[0].value
     assert ours == pytest.approx(exact, abs=0.03)
     assert "runs at full precision" in capsys.readouterr().err
 

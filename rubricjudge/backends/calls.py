@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
@@ -49,6 +49,13 @@ class Request:
     schema: type[BaseModel] | None = None
     as_given: bool = False
     cache_points: tuple[int, ...] = ()
+
+
+class Question(NamedTuple):
+    """For a local model: a chat that ends with the user, and words that a reply may start with."""
+
+    turns: Sequence[str]
+    words: Sequence[str]
 
 
 @dataclass(frozen=True)

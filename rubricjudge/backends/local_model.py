@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import huggingface_hub.utils.logging as hub_logging
@@ -15,11 +16,12 @@ import transformers
 import transformers.utils.logging as transformers_logging
 
 from rubricjudge.backends import local_int8
-from rubricjudge.backends.calls import Answer, CallFailed
+from rubricjudge.backends.calls import Answer, CallFailed, Question
 from rubricjudge.backends.local_device import place, place_in_int8
 from rubricjudge.backends.local_files import Source, fetch, say
 from rubricjudge.backends.local_precision import FULL
 from rubricjudge.backends.local_tokens import ChatTokens
+from rubricjudge.backends.local_tree import TokenTree, shared_length
 from rubricjudge.backends.local_worker import checkpoint
 from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Fault
@@ -35,6 +37,7 @@ class LocalModel:
         self.tokens = ChatTokens(tokenizer)
         self.context: int = network.config.get_text_config().max_position_embeddings
         self._network = network
+        self._takes_trees = _takes_trees(network)
         # transformers is renaming this argument, and warns about the old name.
         renamed = "cache" in inspect.signature(network.forward).parameters
         self._cache_argument = "cache" if renamed else "past_key_values"
@@ -49,48 +52,75 @@ class LocalModel:
         self._read: list[int] = []
         self._cache: Any = transformers.DynamicCache()
 
-    def probabilities(self, turns: Sequence[str], words: Sequence[str]) -> Answer[list[float]]:
-        """For each word, the probability that the model's next turn starts with it."""
-        logits, usage = self._after(self.tokens.chat(turns))
-        chances = logits.cpu().double().softmax(-1)
-        return Answer([float(chances[self.tokens.spellings(word)].sum()) for word in words], usage)
+    def probabilities(self, questions: Sequence[Question]) -> list[Answer[list[float]]]:
+        """For each question and each of its words, the probability that the reply starts so."""
+        chats = [self.tokens.chat(turns) for turns, _ in questions]
+        batches = [chats] if self._takes_trees else [[chat] for chat in chats]
+        read = [each for batch in batches for each in self._after(batch)]
+        return [
+            Answer(self._chances(logits, words), usage)
+            for (_, words), (logits, usage) in zip(questions, read, strict=True)
+        ]
 
     def write(self, turns: Sequence[str], limit: int) -> Answer[str]:
         """The model's likeliest next turn. One that reaches `limit` tokens ends in an ellipsis."""
         prompt = self.tokens.chat(turns)
-        logits, usage = self._after(prompt)
+        [(logits, usage)] = self._after([prompt])
         written: list[int] = []
         room = min(limit, self.context - len(prompt))
         while (token := int(logits.argmax())) not in self._ends and len(written) < room:
             written.append(token)
-            logits, _ = self._after(prompt + written)
+            [(logits, _)] = self._after([prompt + written])
         text = self.tokens.decode(written).strip() + ("" if token in self._ends else "...")
         return Answer(text, usage + Usage(output_tokens=len(written)))
 
+    def _chances(self, logits: torch.Tensor, words: Sequence[str]) -> list[float]:
+        chances = logits.cpu().double().softmax(-1)
+        return [float(chances[self.tokens.spellings(word)].sum()) for word in words]
+
     @torch.inference_mode()
-    def _after(self, tokens: list[int]) -> tuple[torch.Tensor, Usage]:
-        """The logits of the token that follows."""
-        self._refuse_overflow(len(tokens))
-        # The last token is always read again: its logits aren't kept.
-        kept = _shared_length(self._read, tokens[:-1])
+    def _after(self, chats: list[list[int]]) -> list[tuple[torch.Tensor, Usage]]:
+        """For each chat, the logits of the token that follows it."""
+        self._refuse_overflow(max(map(len, chats)))
+        tree = TokenTree(chats)
+        # A last token is always read again: its logits aren't kept.
+        kept = min(shared_length(self._read, tree.tokens), *tree.ends)
+        logits: dict[int, torch.Tensor] = {}
         try:
-            if surplus := len(self._read) - kept:
-                self._cache.crop(-surplus)
-            for start in range(kept, len(tokens), _TOKENS_A_STEP):
-                step = tokens[start : start + _TOKENS_A_STEP]
-                output = self._network(
-                    input_ids=torch.tensor([step], device=self._network.device),
-                    use_cache=True,
-                    logits_to_keep=1,
-                    **{self._cache_argument: self._cache},
-                )
+            self._drop(len(self._read) - kept)
+            for start in range(kept, len(tree.tokens), _TOKENS_A_STEP):
+                logits |= self._step(tree, start, min(start + _TOKENS_A_STEP, len(tree.tokens)))
+            self._drop(len(tree.tokens) - len(chats[0]))
         except BaseException:
             # Some layers hold the new tokens and some don't.
             self.forget()
             raise
-        self._read = tokens
-        usage = Usage(calls=1, input_tokens=len(tokens), cached_input_tokens=kept)
-        return output.logits[0, -1], usage
+        self._read = chats[0]
+        added = [
+            stop - start for start, stop in pairwise([kept, *tree.starts[1:], len(tree.tokens)])
+        ]
+        return [
+            (logits[end], Usage(calls=1, input_tokens=size, cached_input_tokens=size - new))
+            for end, size, new in zip(tree.ends, map(len, chats), added, strict=True)
+        ]
+
+    def _step(self, tree: TokenTree, start: int, stop: int) -> dict[int, torch.Tensor]:
+        """Read these of the tree's tokens, and give the logits after those that end a chat."""
+        ends = sorted({end for end in tree.ends if start <= end < stop})
+        inputs = {
+            "input_ids": torch.tensor([tree.tokens[start:stop]]),
+            "logits_to_keep": torch.tensor(ends or [stop - 1]) - start,
+        }
+        if stop > tree.ends[0] + 1:
+            inputs["position_ids"] = torch.tensor([tree.positions[start:stop]])
+            inputs["attention_mask"] = tree.visible(start, stop)[None, None]
+        placed = {name: tensor.to(self._network.device) for name, tensor in inputs.items()}
+        output = self._network(**placed, use_cache=True, **{self._cache_argument: self._cache})
+        return dict(zip(ends, output.logits[0], strict=False))
+
+    def _drop(self, count: int) -> None:
+        if count:
+            self._cache.crop(-count)
 
     def _refuse_overflow(self, length: int) -> None:
         if length > self.context:
@@ -147,6 +177,10 @@ def _quiet() -> Iterator[None]:
             bars.enable_progress_bar()
 
 
-def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))
+def _takes_trees(network: Any) -> bool:
+    """Whether our mask is all that decides what a token sees: no window, no recurrent state."""
+    config = network.config.get_text_config()
+    kinds = getattr(config, "layer_types", None)
+    whole = set(kinds) == {"full_attention"} if kinds else not getattr(config, "sliding_window", 0)
+    masked = network.is_backend_compatible() and config._attn_implementation == "sdpa"
+    return bool(whole and masked)

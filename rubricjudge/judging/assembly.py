@@ -55,7 +55,10 @@ def _examiner(recipe: Recipe, budget: Budget | None) -> Examiner:
         if options.samples > 1:
             raise InputError("the embedded judge answers the same each time; leave out samples")
         name = endpoint.model.partition(":")[2] or None
-        return WithoutTools(EmbeddedExaminer(name, explain=options.explain, prompt=own_prompt))
+        embedded = EmbeddedExaminer(
+            name, explain=options.explain, prompt=own_prompt, stop_early=options.stop_early
+        )
+        return WithoutTools(embedded)
     if options.explain:
         raise InputError("explain is for the embedded judge; other models always give a reason")
     per_call = recipe.criteria_per_call

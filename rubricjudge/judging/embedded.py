@@ -9,13 +9,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rubricjudge.backends.calls import CallFailed, Ledger
+from rubricjudge.backends.calls import Answer, CallFailed, Ledger, Question
 from rubricjudge.backends.forecast import Foreseen
-from rubricjudge.backends.local_files import Source, find_source, say
+from rubricjudge.backends.local_files import DEFAULT_MODEL, Source, find_source, say
 from rubricjudge.backends.local_precision import find_precision
-from rubricjudge.backends.local_worker import import_torch, in_worker
-from rubricjudge.judging.embedded_prompt import answers_to, compile_prompt, read_prompt, variables
-from rubricjudge.judging.examiner import Case, Finding
+from rubricjudge.backends.local_worker import Abandoned, import_torch, in_worker
+from rubricjudge.judging.embedded_prompt import ChatPrompt, answers_to, read_prompt
+from rubricjudge.judging.examiner import Case, Finding, in_batches
 from rubricjudge.judging.fence import digest
 from rubricjudge.model.bundled import bundled, install_hint
 from rubricjudge.model.criterion import Criterion
@@ -26,10 +26,14 @@ if TYPE_CHECKING:
     from rubricjudge.backends.local_model import LocalModel
 
 # Raise this when a change to the code could change a verdict, so that cached ones lapse.
-_METHOD = 3
+_METHOD = 4
 # With less probability than this on all the offered answers, their ratio is noise.
 _LEAST_MASS = 0.05
+# On `dev` labels, the default model with our prompt overrates the odds of met by about this.
+_LENIENCY = 2
 _REASON_TOKENS = 80
+# Enough to keep the processor busy, and few enough that an interruption loses little.
+_CRITERIA_A_PASS = 8
 
 
 class EmbeddedExaminer:
@@ -43,13 +47,21 @@ class EmbeddedExaminer:
     concurrency = 1
 
     def __init__(
-        self, model: str | None, *, explain: bool = False, prompt: str | Path | None = None
+        self,
+        model: str | None,
+        *,
+        explain: bool = False,
+        prompt: str | Path | None = None,
+        stop_early: bool = False,
     ) -> None:
+        # A verdict can only spare the criteria that weren't read with it.
+        self._together = 1 if stop_early else _CRITERIA_A_PASS
         self._source = find_source(model)
         self._precision = find_precision()
         path = Path(prompt) if prompt else bundled("prompts", "embedded.txt")
         text = read_prompt(path)
-        self._template = compile_prompt(text, path)
+        self._prompt = ChatPrompt(text, path)
+        self._leniency = _LENIENCY if self._source.name == DEFAULT_MODEL and not prompt else 1
         self._why = (
             read_prompt(bundled("prompts", "embedded_explain.txt")).strip() if explain else ""
         )
@@ -58,6 +70,7 @@ class EmbeddedExaminer:
             "revision": self._source.revision,
             "precision": self._precision,
             "prompt_sha256": digest(text + self._why),
+            "leniency": self._leniency,
             "explain": explain,
             "method": _METHOD,
         }
@@ -65,23 +78,24 @@ class EmbeddedExaminer:
     async def examine(
         self, case: Case, criteria: Sequence[Criterion], ledger: Ledger
     ) -> AsyncIterator[Finding]:
-        for criterion in criteria:
+        for batch in in_batches(criteria, self._together):
             if case.settled.is_set():
                 return
             try:
                 model = await self._model(ledger)
-                finding = await in_worker(partial(self._judge, model, case, criterion))
+                findings = await in_worker(partial(self._judge, model, case, batch))
             except CallFailed as failure:
-                finding = Finding(Verdict.of_fault(criterion.id, failure.fault), failure.usage)
-            ledger.record(finding.usage)
-            yield finding
+                findings = [_failed(criterion, failure) for criterion in batch]
+            for finding in findings:
+                ledger.record(finding.usage)
+                yield finding
 
     def foresee(self, case: Case, criteria: Sequence[Criterion], asked: set[int]) -> list[Foreseen]:
         calls, output = [], (0, _REASON_TOKENS if self._why else 0)
         for criterion in criteria:
             with suppress(CallFailed):
-                turn = {"content": self._template.render(variables(case, criterion))}
-                calls.append(Foreseen(self.settings["model"], None, [turn], output))
+                turns = [{"content": turn} for turn in self._prompt.turns(case, criterion)]
+                calls.append(Foreseen(self.settings["model"], None, turns, output))
         return calls
 
     async def _model(self, ledger: Ledger) -> LocalModel:
@@ -94,19 +108,29 @@ class EmbeddedExaminer:
             ledger.stop(fault)
             raise CallFailed(fault) from None
 
-    def _judge(self, model: LocalModel, case: Case, criterion: Criterion) -> Finding:
-        answers = answers_to(criterion)
+    def _judge(self, model: LocalModel, case: Case, batch: Sequence[Criterion]) -> list[Finding]:
         try:
-            question = self._template.render(variables(case, criterion)).strip()
-            read = model.probabilities([question], list(answers))
-        except CallFailed:
+            questions = [Question(self._prompt.turns(case, c), list(answers_to(c))) for c in batch]
+            answers = model.probabilities(questions)
+        except Abandoned:
             raise
         except Exception as error:
-            message = f"the embedded judge failed: {_cause(error)}"
-            raise CallFailed(Fault(kind="local_model", message=message, retryable=False)) from None
-        shares = _shares(dict(zip(answers, read.value, strict=True)), read.usage)
+            if len(batch) == 1:
+                return [_failed(batch[0], error)]
+            # The fault may be one criterion's, or memory's: asked alone, the others can succeed.
+            return [finding for alone in batch for finding in self._judge(model, case, [alone])]
+        return [self._finding(model, *each) for each in zip(batch, questions, answers, strict=True)]
+
+    def _finding(
+        self, model: LocalModel, criterion: Criterion, question: Question, read: Answer[list[float]]
+    ) -> Finding:
+        answers = answers_to(criterion)
+        try:
+            shares = _shares(dict(zip(answers, read.value, strict=True)), read.usage)
+        except CallFailed as failure:
+            return _failed(criterion, failure)
         values = {word: criterion.scale[level] for word, level in answers.items()}
-        chosen, probability = _decide(shares, values)
+        chosen, probability = _decide(shares, values, self._leniency)
         reason, reason_usage = self._reason(model, question, chosen)
         verdict = Verdict.of_value(
             criterion.id,
@@ -118,11 +142,13 @@ class EmbeddedExaminer:
         )
         return Finding(verdict, read.usage + reason_usage)
 
-    def _reason(self, model: LocalModel, question: str, answer: str) -> tuple[str | None, Usage]:
+    def _reason(
+        self, model: LocalModel, question: Question, answer: str
+    ) -> tuple[str | None, Usage]:
         if not self._why:
             return None, Usage()
         try:
-            written = model.write([question, answer, self._why], _REASON_TOKENS)
+            written = model.write([*question.turns, answer, self._why], _REASON_TOKENS)
         except (CallFailed, RuntimeError, MemoryError):
             # The verdict is sound, though no context or memory was left for its reason.
             return None, Usage()
@@ -157,6 +183,13 @@ def _setup_fault(source: Source, error: Exception) -> Fault:
     return Fault(kind="setup", message=message, retryable=False)
 
 
+def _failed(criterion: Criterion, error: Exception) -> Finding:
+    if not isinstance(error, CallFailed):
+        message = f"the embedded judge failed: {_cause(error)}"
+        error = CallFailed(Fault(kind="local_model", message=message, retryable=False))
+    return Finding(Verdict.of_fault(criterion.id, error.fault), error.usage)
+
+
 def _cause(error: Exception) -> str:
     return " ".join(str(error).split())[:300] or type(error).__name__
 
@@ -176,9 +209,11 @@ def _shares(chances: Mapping[str, float], usage: Usage) -> dict[str, float]:
     raise CallFailed(Fault(kind="invalid_reply", message=message, retryable=False), usage)
 
 
-def _decide(shares: Mapping[str, float], values: Mapping[str, float]) -> tuple[str, float]:
+def _decide(
+    shares: Mapping[str, float], values: Mapping[str, float], leniency: float
+) -> tuple[str, float]:
     """The answer, and the probability of met. Met needs more than all the other levels together."""
     met = sum(share for word, share in shares.items() if values[word] == 1)
-    probability = round(met, 4)
+    probability = round(met / (met + leniency * (1 - met)), 4)
     on_its_side = [word for word in shares if (values[word] == 1) == (probability > 0.5)]
     return max(on_its_side, key=shares.__getitem__), probability

@@ -27,6 +27,7 @@ _VARIABLES = (
     "penalty",
     "options",
 )
+_ANSWER_LINE = re.compile(r"^\[answer\](.*)$", re.MULTILINE)
 _LIKE_OUR_TAGS = re.compile(r"<[\s/\\]*(?:prompt|response|reference|notes)", re.IGNORECASE)
 
 
@@ -69,16 +70,36 @@ def read_prompt(path: Path) -> str:
         raise InputError(f"{path}: can't read the judge's prompt as UTF-8 text: {error}") from None
 
 
-def compile_prompt(text: str, path: Path) -> Template:
-    environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
-    try:
-        used = meta.find_undeclared_variables(environment.parse(text))
-        template = environment.from_string(text)
-    except TemplateSyntaxError as error:
-        raise InputError(f"{path}, line {error.lineno}: {error.message}") from None
-    if unknown := sorted(used.difference(_VARIABLES)):
-        cure = suggestion(unknown[0], _VARIABLES)
-        raise InputError(f"{path}: the embedded judge has no variable {unknown[0]!r}; {cure}")
-    if not used >= {"response", "criterion"}:
-        raise InputError(f"{path}: the prompt must show {{{{ response }}}} and {{{{ criterion }}}}")
-    return template
+class ChatPrompt:
+    """A template whose `[answer]` lines each end a worked example, and give the reply to it.
+
+    It is split into turns before it is filled in, so judged text can't add a turn.
+    """
+
+    def __init__(self, text: str, path: Path) -> None:
+        environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
+        self._turns: list[Template] = []
+        first_line = 1
+        for turn in _ANSWER_LINE.split(text):
+            try:
+                used = meta.find_undeclared_variables(environment.parse(turn))
+                self._turns.append(environment.from_string(turn))
+            except TemplateSyntaxError as error:
+                line = first_line + error.lineno - 1
+                raise InputError(f"{path}, line {line}: {error.message}") from None
+            if unknown := sorted(used.difference(_VARIABLES)):
+                cure = suggestion(unknown[0], _VARIABLES)
+                raise InputError(
+                    f"{path}: the embedded judge has no variable {unknown[0]!r}; {cure}"
+                )
+            first_line += turn.count("\n")
+        if not used >= {"response", "criterion"}:
+            raise InputError(
+                f"{path}: the prompt must show {{{{ response }}}} and {{{{ criterion }}}}, "
+                "after any [answer] lines"
+            )
+
+    def turns(self, case: Case, criterion: Criterion) -> list[str]:
+        """The user's and the model's turns in alternation. The last is the question."""
+        values = variables(case, criterion)
+        return [turn.render(values).strip() for turn in self._turns]
