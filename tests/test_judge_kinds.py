@@ -122,6 +122,7 @@ def test_a_judge_file_holds_everything_but_the_key(fake, tmp_path, cli, write_js
     ("content", "message"),
     [
         ({"format": 2}, "upgrade rubricjudge"),
+        ({"format": "1"}, "format should be 1, not '1'"),
         ({"modle": "m"}, "did you mean 'model'"),
         ({"model": "m", "api_key": "sk-1"}, "hold no key"),
         ({"panel": ["a"]}, "two judges or more"),

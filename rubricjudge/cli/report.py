@@ -10,7 +10,7 @@ from rubricjudge.cli.exits import say
 from rubricjudge.formats.grades import iter_grades_file, load_grades
 from rubricjudge.formats.jsonl import replacing
 from rubricjudge.formats.records import read_records
-from rubricjudge.model.base import Frozen, located
+from rubricjudge.model.base import Frozen, located, refuse_other_format
 from rubricjudge.model.errors import InputError
 from rubricjudge.runs.destination import refuse_overwriting
 from rubricjudge.scoring.rules import rescore
@@ -117,6 +117,5 @@ def _summary(path: Path) -> dict[str, Any]:
 
 def _read(model: type[Model], fields: dict[str, Any]) -> Model:
     """`--json` adds fields about the run, which the model doesn't have."""
-    if fields.get("format", 1) != 1:
-        raise InputError("this summary's format is newer than this version; upgrade rubricjudge")
+    refuse_other_format("summary", fields.get("format", 1), 1)
     return model.model_validate({key: fields[key] for key in model.model_fields if key in fields})

@@ -9,7 +9,7 @@ from rubricjudge.formats.jsonl import as_line, encode_line, replacing
 from rubricjudge.formats.records import as_object, read_records
 from rubricjudge.formats.rows import Per
 from rubricjudge.formats.text import file_name
-from rubricjudge.model.base import brief, located
+from rubricjudge.model.base import brief, located, refuse_other_format
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade, Grades
 
@@ -75,12 +75,5 @@ def is_row(row: Mapping[str, Any]) -> bool:
 def current_fields(row: Mapping[str, Any]) -> dict[str, Any]:
     """A stored grade's fields, if this version can read its format."""
     fields = dict(row)
-    number = fields.pop("format")
-    if isinstance(number, int) and number > FORMAT:
-        raise InputError(
-            f"this grade has format {number}, and this version reads format {FORMAT}; "
-            "upgrade rubricjudge"
-        )
-    if number != FORMAT:
-        raise InputError(f"a grade's format should be {FORMAT}, not {brief(number)}")
+    refuse_other_format("grade", fields.pop("format"), FORMAT)
     return fields

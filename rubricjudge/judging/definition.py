@@ -14,7 +14,7 @@ from rubricjudge.formats.records import as_object
 from rubricjudge.formats.text import read_lines
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.recipe import Recipe
-from rubricjudge.model.base import brief, located, refuse_unknown_keys
+from rubricjudge.model.base import brief, located, refuse_other_format, refuse_unknown_keys
 from rubricjudge.model.errors import InputError
 
 FORMAT = 1
@@ -81,11 +81,7 @@ def read_judge_file(path: Path) -> Recipe:
         if len(documents) != 1:
             raise InputError("a judge file holds one JSON object")
         fields = dict(as_object(documents[0], "a judge"))
-        if (number := fields.pop("format", FORMAT)) != FORMAT:
-            raise InputError(
-                f"this judge file has format {brief(number)}, and this version reads format "
-                f"{FORMAT}; upgrade rubricjudge"
-            )
+        refuse_other_format("judge file", fields.pop("format", FORMAT), FORMAT)
         return _with_prompts(from_definition(fields), lambda prompt: path.parent / prompt)
 
 

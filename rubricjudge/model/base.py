@@ -17,6 +17,17 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
+def refuse_other_format(what: str, number: object, current: int) -> None:
+    """Upgrading is the cure for a later format alone."""
+    if isinstance(number, int) and number > current:
+        raise InputError(
+            f"this {what} has format {number}, and this version reads format {current}; "
+            "upgrade rubricjudge"
+        )
+    if number != current:
+        raise InputError(f"a {what}'s format should be {current}, not {brief(number)}")
+
+
 def number_as_text(value: object) -> object:
     """Make the ids 7, 7.0 and "7" the same id."""
     if isinstance(value, float) and value.is_integer():
