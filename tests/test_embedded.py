@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from itertools import groupby
 
 import pytest
 
@@ -206,6 +207,20 @@ def test_criteria_are_read_together_unless_one_may_spare_the_rest(
     judge = Judge(f"local:{SMALL}", cache=False, options={"stop_early": stop_early})
     assert judge.grade("Paris", [f"Names city {n}" for n in range(10)]).passed is False
     assert sizes == passes
+
+
+def test_one_task_is_finished_before_the_next_is_read(model, monkeypatch):
+    read = []
+
+    def refusing(questions):
+        read.append(re.search(r"answer \d", questions[0].turns[-1])[0])
+        return [Answer([0.1, 0.9], Usage())] * len(questions)
+
+    monkeypatch.setattr(model, "probabilities", refusing)
+    rubric = [f"Names city {n}" for n in range(20)]
+    tasks = [{"response": f"answer {n}", "rubric": rubric} for n in range(4)]
+    Judge(f"local:{SMALL}", cache=False).grade_many(tasks)
+    assert [len(list(passes)) for _, passes in groupby(read)] == [3] * 4
 
 
 def test_explaining_adds_a_reason_and_keeps_the_verdict(monkeypatch):

@@ -15,7 +15,9 @@ from rubricjudge.audit.fitting import best_threshold
 from rubricjudge.audit.tuning import labelled_verdicts
 from rubricjudge.formats.labels import save_labels
 from rubricjudge.judging.fitted import Fit
+from rubricjudge.model.grade import Scoring
 from rubricjudge.model.usage import Usage
+from rubricjudge.model.verdict import Fault
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.testing import FakeReply
 
@@ -131,6 +133,8 @@ def test_a_judge_file_holds_everything_but_the_key(fake, tmp_path, cli, write_js
         ({"panel": ["a", {"model": "b", "preset": "clbench"}]}, "differ in"),
         ({"cascade": ["local", "b"]}, "needs a confidence"),
         ({"cascade": ["a", "b"], "confidence": 0.9}, "gives no probability"),
+        ({"cascade": ["local", "b"], "confidence": 0.9, "options": {"fit": {}}}, "fit its first"),
+        ({"panel": ["a", "b"], "options": {"samples": 3}}, "samples belongs to each"),
         ({"model": "a", "options": {"fit": {"threshold": 0.3}}}, "no probability to fit"),
     ],
 )
@@ -265,6 +269,74 @@ def test_a_failed_vote_is_unknown_to_a_fit_too(fake, threshold, status):
 def test_a_fit_for_another_judge_warns(fake):
     with pytest.warns(UserWarning, match="fit it again"):
         fake.judge(options={"samples": 3, "fit": {"fitted_to": "0123"}})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"show_prompt": False}, {"examples": [{"criterion": "a", "response": "b", "verdict": "met"}]}],
+)
+def test_a_fit_warns_once_the_judge_is_shown_something_else(fake, change, recwarn):
+    settings = fake.judge(options={"samples": 3}).grade("x", RUBRIC).judge
+    options = {"samples": 3, "fit": fit_judge(*simulated(60, judge=settings)).fit}
+    Judge.cascade(fake.judge(options=options), fake.judge(model="b"), confidence=0.9)
+    assert not [warning for warning in recwarn if "fit it again" in str(warning.message)]
+    with pytest.warns(UserWarning, match="fit it again"):
+        fake.judge(options=options | change)
+
+
+def test_a_cascade_is_not_fitted():
+    with pytest.raises(InputError, match="fit its first judge"):
+        fit_judge(*simulated(60, judge={"model": "cascade(a, b)", "confidence": 0.9}))
+
+
+def test_loading_gives_a_panel_the_fit_and_its_members_the_rest(fake, tmp_path):
+    Judge.panel([fake.judge(model=name) for name in "ab"]).save(tmp_path / "j.json")
+    options = {"fit": {"threshold": 0.7}, "params": {"seed": 7}}
+    settings = (
+        Judge.load(tmp_path / "j.json", cache=False, options=options).grade("x", RUBRIC).judge
+    )
+    assert settings["fit"]["threshold"] == 0.7
+    assert {request.body["seed"] for request in fake.requests} == {7}
+
+
+def test_a_panel_saves_a_default_that_it_chose_over_its_members(fake, tmp_path):
+    members = [fake.judge(model=name, options={"show_prompt": False}) for name in "ab"]
+    Judge.panel(members, options={"show_prompt": True}).save(tmp_path / "j.json")
+    assert Judge.load(tmp_path / "j.json").grade("", RUBRIC).judge["show_prompt"] is True
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        Verdict(id="c1", status="undecided", probability=0.5),
+        Verdict.of_fault("c1", Fault(kind="timeout", message="no reply", retryable=True)),
+    ],
+)
+def test_ties_and_failures_count_as_passed_on(unknown):
+    cheap, labels = simulated(400, cost=0.001)
+    cheap[::2] = [make_grade(g.task, [unknown], judge=g.judge, usage=g.usage) for g in cheap[::2]]
+    found = choose_cascade(cheap, simulated(400, cost=0.01)[0], labels, max_disagreement=0.5)
+    assert (found.pairs, found.passed_on, found.saved) == pytest.approx((400, 0.5, 0.4), abs=0.01)
+
+
+def test_tuning_loses_no_setting_of_a_judge_file(cli, tmp_path):
+    grades, labels = simulated(600, judge={"model": "local", "prompt_sha256": "x"})
+    rule = Scoring(headline="score")
+    save_grades([grade.model_copy(update={"scoring": rule}) for grade in grades], "a.jsonl")
+    save_grades(simulated(600, judge={"model": "big", "prompt_sha256": "y"})[0], "b.jsonl")
+    save_labels(labels, "l.jsonl")
+    cascade = ["audit", "a.jsonl", "b.jsonl", "--labels", "l.jsonl", "--cascade", "j.json"]
+
+    def held():
+        return json.loads((tmp_path / "j.json").read_text())
+
+    cli("audit", "a.jsonl", "--labels", "l.jsonl", "--fit", "j.json")
+    fitted, refused = held(), cli(*cascade)
+    assert fitted["options"]["scoring"] == {"headline": "score"}
+    assert (refused.code, "name another file" in refused.err, held()) == (2, True, fitted)
+    Judge.cascade("local", "big", confidence=1, options={"max_steps": 5}).save("j.json")
+    assert (cli(*cascade).code, held()["options"]["max_steps"]) == (0, 5)
+    assert held()["confidence"] < 1
 
 
 def test_headers_are_sent_and_never_stored(fake, tmp_path):

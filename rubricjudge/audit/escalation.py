@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from rubricjudge.audit.agreement import LabelsSource, audit_of, given_labels
+from rubricjudge.audit.join import Key
 from rubricjudge.audit.results import Audit
 from rubricjudge.audit.tuning import (
     FEWEST_PAIRS,
@@ -15,6 +16,7 @@ from rubricjudge.audit.tuning import (
     given_grades,
     key_of,
     labelled_verdicts,
+    majorities,
     regraded,
 )
 from rubricjudge.judging.cascade import confidence_of, is_kept
@@ -64,13 +66,15 @@ def choose_cascade(
         for pair in checked_on
         if is_kept(pair.verdict, confidence)
     ]
-    passed_on = 1 - len(kept) / len(pairs)
+    # The first judge's ties and failures are passed on too.
+    routed = len(majorities(cheap, given).keys() & _asked(cheap))
+    passed_on = 1 - len(kept) / routed
     costs = _cost_per_1000(cheap), _cost_per_1000(strong)
     saved = None if costs[0] is None or not costs[1] else (1 - passed_on) * costs[1] - costs[0]
     return Escalation(
         confidence=safe_confidence(pairs, max_disagreement),
         max_disagreement=max_disagreement,
-        pairs=len(pairs),
+        pairs=routed,
         passed_on=passed_on,
         kept_disagreement=sum(map(_is_wrong, kept)) / len(kept) if kept else None,
         saved=saved / costs[1] if saved is not None and costs[1] else None,
@@ -102,10 +106,13 @@ def _is_wrong(pair: Labelled) -> bool:
     return (pair.verdict.value == 1) != pair.is_met
 
 
+def _asked(grades: Sequence[Grade]) -> list[Key]:
+    return [key_of(g, v) for g in grades for v in g.verdicts if v.status != "skipped"]
+
+
 def _cost_per_1000(grades: Sequence[Grade]) -> float | None:
-    cost = total(grade.usage for grade in grades).cost
-    known = sum(verdict.value is not None for grade in grades for verdict in grade.verdicts)
-    return 1000 * cost / known if cost is not None and known else None
+    cost, asked = total(grade.usage for grade in grades).cost, len(_asked(grades))
+    return 1000 * cost / asked if cost is not None and asked else None
 
 
 def _audited(

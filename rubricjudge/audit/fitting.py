@@ -14,6 +14,7 @@ from rubricjudge.audit.tuning import (
     regraded,
 )
 from rubricjudge.judging.fitted import Fit, fingerprint, logit
+from rubricjudge.judging.recipe import NO_FIT_FOR_A_CASCADE
 from rubricjudge.model.base import Frozen
 from rubricjudge.model.errors import InputError
 
@@ -36,6 +37,8 @@ class Fitting(Frozen):
 def fit_judge(grades: GradesSource, labels: LabelsSource) -> Fitting:
     """Learn a calibration (Platt's) and the threshold with the best macro-F1."""
     graded, given = given_grades(grades), given_labels(labels)
+    if "confidence" in graded[0].judge:
+        raise InputError(NO_FIT_FOR_A_CASCADE)
     pairs = labelled_verdicts(graded, given)
     if len({pair.is_met for pair in pairs}) < 2:
         raise InputError("the labels are all met or all unmet; a threshold needs some of each")

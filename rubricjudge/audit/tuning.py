@@ -45,15 +45,21 @@ def key_of(grade: Grade, verdict: Verdict) -> Key:
     return grade.task.id, grade.task.sample, verdict.id
 
 
+def majorities(grades: Sequence[Grade], labels: Sequence[Label]) -> dict[Key, bool]:
+    """Whether most raters say met, for each labelled verdict. Raters' ties are left out."""
+    votes = join_labels(grades, labels).votes
+    shares = {key: fmean(value == 1 for _, value in given) for key, given in votes.items() if given}
+    return {key: share > 0.5 for key, share in shares.items() if share != 0.5}
+
+
 def labelled_verdicts(grades: Sequence[Grade], labels: Sequence[Label]) -> list[Labelled]:
-    """Raters' ties are left out."""
-    votes, found = join_labels(grades, labels).votes, []
-    for grade in grades:
-        for verdict in grade.verdicts:
-            key, group = key_of(grade, verdict), resampling_group(grade.task)
-            share = fmean(value == 1 for _, value in votes[key]) if votes.get(key) else 0.5
-            if verdict.probability is not None and share != 0.5:
-                found.append(Labelled(key, group, verdict, verdict.probability, share > 0.5))
+    is_met = majorities(grades, labels)
+    found = [
+        Labelled(key, resampling_group(grade.task), verdict, verdict.probability, is_met[key])
+        for grade in grades
+        for verdict in grade.verdicts
+        if verdict.probability is not None and (key := key_of(grade, verdict)) in is_met
+    ]
     if len(found) < FEWEST_PAIRS:
         raise InputError(
             f"only {len(found)} labelled verdicts have a probability, and {FEWEST_PAIRS} are "

@@ -116,7 +116,10 @@ class LocalModel:
             inputs["attention_mask"] = tree.visible(start, stop)[None, None]
         placed = {name: tensor.to(self._network.device) for name, tensor in inputs.items()}
         output = self._network(**placed, use_cache=True, **{self._cache_argument: self._cache})
-        return dict(zip(ends, output.logits[0], strict=False))
+        logits = output.logits[0]
+        # A model that ignores `logits_to_keep` gives them for every token.
+        kept = logits[placed["logits_to_keep"]] if len(logits) == stop - start else logits
+        return dict(zip(ends, kept, strict=False))
 
     def _drop(self, count: int) -> None:
         if count:

@@ -13,7 +13,9 @@ from rubricjudge.judging.assembly import assemble
 from rubricjudge.judging.definition import from_settings, read_judge_file, write_judge_file
 from rubricjudge.judging.recipe import Recipe
 from rubricjudge.model.errors import InputError
+from rubricjudge.model.grade import Grade
 from rubricjudge.model.label import Label
+from rubricjudge.scoring.wording import counted
 
 # The audit to print, what joins it in --json, and the lines that follow it otherwise.
 Tuned = tuple[Audit, dict[str, Any], list[str]]
@@ -24,7 +26,7 @@ def fit(judged: list[Path], labels: list[Label], path: Path) -> Tuned:
         raise InputError("--fit takes one grades file")
     grades = given_grades(judged[0])
     settings = grades[0].judge
-    recipe = read_judge_file(path) if path.exists() else from_settings(settings)
+    recipe = read_judge_file(path) if path.exists() else _recipe_behind(grades[0])
     if differing := _differences(recipe, settings):
         if path.exists() and "model" in differing:
             raise InputError(f"{path} holds another judge than {judged[0]}; name another file")
@@ -41,8 +43,11 @@ def fit(judged: list[Path], labels: list[Label], path: Path) -> Tuned:
         for title, gain in zip(("macro-F1", "calibration error"), gains.values(), strict=True)
         if None not in gain.values()
     ]
+    ties = counted(after.pairs - before.pairs, "tie")
+    more = f" The second figures include {ties}, which the fit decides."
     lines = [
-        f"On labels that it wasn't fitted on, {' and '.join(figures)}.",
+        f"On labels that it wasn't fitted on, {' and '.join(figures)}."
+        + (more if after.pairs > before.pairs else ""),
         f"Wrote {path}, fitted on {found.pairs:,} pairs; use it with --judge {path}.",
     ]
     fields = {**found.fit.model_dump(), "pairs": found.pairs, "held_out": gains}
@@ -68,12 +73,32 @@ def cascade(judged: list[Path], labels: list[Label], path: Path, level: float) -
             f"grade with --escalate-to MODEL --confidence {found.confidence:g}."
         )
     else:
-        members = tuple(from_settings(grades[0].judge) for grades in (first, second))
-        for member, grades, source in zip(members, (first, second), judged, strict=True):
-            _warn(_differences(member, grades[0].judge), path, source)
-        write_judge_file(Recipe(members=members, confidence=found.confidence).resolved(), path)
+        recipe = _cascade_of(first[0], second[0], path, judged)
+        write_judge_file(replace(recipe, confidence=found.confidence).resolved(), path)
         lines.append(f"Wrote {path}, with confidence {found.confidence:g}; use it with --judge.")
     return found.held_out, {"cascade": found.model_dump(exclude={"held_out"})}, lines
+
+
+def _cascade_of(first: Grade, second: Grade, path: Path, sources: list[Path]) -> Recipe:
+    """The cascade that the file already holds, with all its settings, or a new one."""
+    if path.exists():
+        recipe = read_judge_file(path)
+    else:
+        members = (from_settings(first.judge), from_settings(second.judge))
+        recipe = Recipe(members=members, confidence=1).with_options(scoring=first.scoring)
+    another = InputError(f"{path} holds another judge than this cascade; name another file")
+    if recipe.confidence is None or len(recipe.members) != 2:
+        raise another
+    for member, grade, source in zip(recipe.members, (first, second), sources, strict=True):
+        differing = _differences(member, grade.judge)
+        if path.exists() and "model" in differing:
+            raise another
+        _warn(differing, path, source)
+    return recipe
+
+
+def _recipe_behind(grade: Grade) -> Recipe:
+    return from_settings(grade.judge).with_options(scoring=grade.scoring)
 
 
 def _routing(found: escalation.Escalation) -> str:

@@ -1,13 +1,15 @@
 """From what the user asked for to the parts that do it."""
 
+from collections.abc import Mapping
 from itertools import combinations
+from typing import Any
 
 from rubricjudge.backends.budget import Budget, budget_of
 from rubricjudge.judging.agent.without_tools import WithoutTools
 from rubricjudge.judging.cascade import Cascade
 from rubricjudge.judging.examiner import Examiner, Recalling
 from rubricjudge.judging.fitted import Fitted
-from rubricjudge.judging.grader import Grader
+from rubricjudge.judging.grader import Grader, view_of
 from rubricjudge.judging.panel import Panel
 from rubricjudge.judging.prompt import read_prompt_file
 from rubricjudge.judging.recipe import Recipe
@@ -18,27 +20,28 @@ from rubricjudge.model.errors import InputError
 
 def assemble(recipe: Recipe, budget: Budget | None = None) -> Grader:
     """With no `budget` to share, the grader has its own, if `max_cost` is set."""
-    return Grader(_recalling(recipe, budget), recipe.options, {"preset": recipe.preset})
+    examiner = _recalling(recipe, budget, view_of(recipe.options))
+    return Grader(examiner, recipe.options, {"preset": recipe.preset})
 
 
-def _recalling(recipe: Recipe, budget: Budget | None) -> Recalling:
+def _recalling(recipe: Recipe, budget: Budget | None, view: Mapping[str, Any]) -> Recalling:
     options = recipe.options
     budget = budget or budget_of(options.max_cost)
-    members = _members(recipe, budget)
+    members = _members(recipe, budget, view)
     if recipe.confidence is not None:
         examiner: Recalling = Cascade(members[0], members[1], recipe.confidence)
     else:
         examiner = Panel(members, options.vote) if len(members) > 1 else members[0]
     if options.fit and not recipe.gives_probabilities:
         raise InputError(f"{recipe.model} gives no probability to fit; give it several samples")
-    return Fitted(examiner, options.fit) if options.fit else examiner
+    return Fitted(examiner, options.fit, view) if options.fit else examiner
 
 
-def _members(recipe: Recipe, budget: Budget | None) -> list[Recalling]:
+def _members(recipe: Recipe, budget: Budget | None, view: Mapping[str, Any]) -> list[Recalling]:
     if not recipe.members:
         model, cache = _examiner(recipe, budget), recipe.open_cache()
         return [Remembering(model, cache, n) for n in range(1, recipe.options.samples + 1)]
-    members = [_recalling(member, budget) for member in recipe.members]
+    members = [_recalling(member, budget, view) for member in recipe.members]
     if any(a.settings == b.settings for a, b in combinations(members, 2)):
         raise InputError("one judge is there twice, and would repeat itself; use samples instead")
     return members

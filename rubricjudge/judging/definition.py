@@ -13,7 +13,7 @@ from rubricjudge.formats.jsonl import replacing
 from rubricjudge.formats.records import as_object
 from rubricjudge.formats.text import read_lines
 from rubricjudge.judging.options import Options
-from rubricjudge.judging.recipe import Recipe
+from rubricjudge.judging.recipe import OF_THE_WHOLE, Recipe
 from rubricjudge.model.base import brief, located, refuse_other_format, refuse_unknown_keys
 from rubricjudge.model.errors import InputError
 
@@ -31,6 +31,10 @@ def to_definition(recipe: Recipe) -> dict[str, Any]:
     # A preset's own value must not come back where the default was chosen over it.
     if recipe.preset:
         chosen["options"] |= options.model_dump(include={"show_prompt", "show_weights", "scoring"})
+    # Nor must the members' value, where the default was chosen over theirs.
+    for name in given.model_fields_set.intersection(OF_THE_WHOLE):
+        if any(getattr(each.options, name) != getattr(given, name) for each in recipe.members):
+            chosen["options"] |= options.model_dump(mode="json", include={name})
     members = [to_definition(member) for member in recipe.members]
     if recipe.confidence is not None:
         settings: dict[str, Any] = {"cascade": members, "confidence": recipe.confidence}

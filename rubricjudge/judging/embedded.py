@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
@@ -43,7 +44,6 @@ class EmbeddedExaminer:
     """
 
     criteria_per_call: int | None = None
-    # Tasks taken in turn keep their shared text in the model's cache; interleaved, they lose it.
     concurrency = 1
 
     def __init__(
@@ -58,10 +58,13 @@ class EmbeddedExaminer:
         self._together = 1 if stop_early else _CRITERIA_A_PASS
         self._source = find_source(model)
         self._precision = find_precision()
-        path = Path(prompt) if prompt else bundled("prompts", "embedded.txt")
+        ours = bundled("prompts", "embedded.txt")
+        path = Path(prompt) if prompt else ours
         text = read_prompt(path)
         self._prompt = ChatPrompt(text, path)
-        self._leniency = _LENIENCY if self._source.name == DEFAULT_MODEL and not prompt else 1
+        is_default = self._source.name == DEFAULT_MODEL and text == read_prompt(ours)
+        self._leniency = _LENIENCY if is_default else 1
+        self._turn = asyncio.Lock()
         self._why = (
             read_prompt(bundled("prompts", "embedded_explain.txt")).strip() if explain else ""
         )
@@ -69,26 +72,24 @@ class EmbeddedExaminer:
             "model": f"local:{self._source.name}",
             "revision": self._source.revision,
             "precision": self._precision,
-            "prompt_sha256": digest(text + self._why),
+            "prompt_sha256": digest(text),
             "leniency": self._leniency,
             "explain": explain,
+            **({"explain_sha256": digest(self._why)} if explain else {}),
             "method": _METHOD,
         }
 
     async def examine(
         self, case: Case, criteria: Sequence[Criterion], ledger: Ledger
     ) -> AsyncIterator[Finding]:
-        for batch in in_batches(criteria, self._together):
-            if case.settled.is_set():
-                return
-            try:
-                model = await self._model(ledger)
-                findings = await in_worker(partial(self._judge, model, case, batch))
-            except CallFailed as failure:
-                findings = [_failed(criterion, failure) for criterion in batch]
-            for finding in findings:
-                ledger.record(finding.usage)
-                yield finding
+        # Tasks taken in turn keep their text in the model's cache; interleaved, they lose it.
+        async with self._turn:
+            for batch in in_batches(criteria, self._together):
+                if case.settled.is_set():
+                    return
+                for finding in await self._findings(case, batch, ledger):
+                    ledger.record(finding.usage)
+                    yield finding
 
     def foresee(self, case: Case, criteria: Sequence[Criterion], asked: set[int]) -> list[Foreseen]:
         calls, output = [], (0, _REASON_TOKENS if self._why else 0)
@@ -97,6 +98,15 @@ class EmbeddedExaminer:
                 turns = [{"content": turn} for turn in self._prompt.turns(case, criterion)]
                 calls.append(Foreseen(self.settings["model"], None, turns, output))
         return calls
+
+    async def _findings(
+        self, case: Case, batch: Sequence[Criterion], ledger: Ledger
+    ) -> list[Finding]:
+        try:
+            model = await self._model(ledger)
+        except CallFailed as failure:
+            return [_failed(criterion, failure) for criterion in batch]
+        return await in_worker(partial(self._judge, model, case, batch))
 
     async def _model(self, ledger: Ledger) -> LocalModel:
         if ledger.stopped:

@@ -18,6 +18,10 @@ from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.verdict import Status, Verdict
 
 _EDGE = 1e-6  # Stored probabilities are rounded, and some are 0 or 1.
+_DECIDING = (
+    *("model", "revision", "method", "params", "criteria_per_call"),
+    *("prompt_sha256", "examples_sha256", "show_prompt", "show_weights"),
+)
 
 
 def logit(probability: float) -> float:
@@ -26,9 +30,15 @@ def logit(probability: float) -> float:
 
 
 def fingerprint(settings: Mapping[str, Any]) -> str:
-    """A hash of what a judge's probabilities depend on."""
-    names = ("model", "revision", "method", "prompt_sha256", "params", "members")
-    return cache_key(*(settings.get(name) for name in names))[:16]
+    """A hash of what a judge's probabilities depend on. Judge files store it."""
+    return cache_key(_deciding(settings, _DECIDING))[:16]
+
+
+def _deciding(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    chosen = {name: settings[name] for name in names if name in settings}
+    # A member's own fit and votes shape the probabilities that it contributes.
+    of_a_member = (*_DECIDING, "fit", "vote", "confidence")
+    return chosen | {"members": [_deciding(m, of_a_member) for m in settings.get("members", ())]}
 
 
 class Fit(Frozen):
@@ -82,12 +92,12 @@ def _probability_range(verdict: Verdict) -> tuple[float, ...]:
 class Fitted:
     """It stands in front of the cache, so fitting again costs no call."""
 
-    def __init__(self, examiner: Recalling, fit: Fit) -> None:
+    def __init__(self, examiner: Recalling, fit: Fit, view: Mapping[str, Any]) -> None:
         self.settings = {**examiner.settings, "fit": fit.model_dump(exclude_none=True)}
         self.criteria_per_call = examiner.criteria_per_call
         self.concurrency = examiner.concurrency
         self._examiner, self._fit = examiner, fit
-        if fit.fitted_to not in (None, fingerprint(examiner.settings)):
+        if fit.fitted_to not in (None, fingerprint({**examiner.settings, **view})):
             message = "this judge's fit was made for another model, prompt or votes; fit it again"
             warnings.warn(message, stacklevel=1)
 

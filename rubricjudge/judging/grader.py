@@ -37,13 +37,17 @@ def refuse_ungradable(task: Task) -> None:
             )
 
 
+def view_of(options: Options) -> dict[str, Any]:
+    """The settings that decide what every judge of a task is shown."""
+    examples = {"examples_sha256": digest(as_guidelines(options.examples))}
+    return {"show_prompt": options.show_prompt, **(examples if options.examples else {})}
+
+
 class Grader:
     def __init__(self, examiner: Recalling, options: Options, about: Mapping[str, Any]) -> None:
-        self.settings = {**examiner.settings, "show_prompt": options.show_prompt, **about}
+        self.settings = {**examiner.settings, **view_of(options), **about}
         self.examiner, self._options = examiner, options
         self._examples = as_guidelines(options.examples)
-        if self._examples:
-            self.settings["examples_sha256"] = digest(self._examples)
         self._scheduler = Scheduler(examiner, stop_early=options.stop_early)
         self.width = self._scheduler.width
 

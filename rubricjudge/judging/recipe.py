@@ -16,7 +16,10 @@ EMBEDDED = "local"
 # As a reasoning effort: send none, whatever the preset says.
 DEFAULT_EFFORT = "default"
 _OF_FILES = ("inline_chars", "max_steps", "max_agent_tokens")
-_OF_THE_WHOLE = ("show_prompt", "examples", "scoring", "stop_early", *_OF_FILES)
+OF_THE_WHOLE = ("show_prompt", "examples", "scoring", "stop_early", *_OF_FILES)
+# The options that mean something on a panel or cascade. The rest are each model's own.
+_OF_A_GROUP = (*OF_THE_WHOLE, "vote", "fit", "max_cost")
+NO_FIT_FOR_A_CASCADE = "a cascade's probabilities aren't one judge's; fit its first judge instead"
 
 
 @dataclass(frozen=True)
@@ -103,22 +106,27 @@ def overridden(
     cache: CacheChoice,
     options: Options,
 ) -> Recipe:
-    """With these settings in every member. A key is only ever sent to one provider."""
+    """With these settings in every member, but a fit on the whole. A key goes to one provider."""
     hosted = [leaf for leaf in recipe.resolved().leaves() if not leaf.is_local]
     providers = {leaf.base_url or provider_of(leaf.model or "") for leaf in hosted}
     if api_key and len(providers) > 1:
         raise InputError("these judges have different providers; put each key in the environment")
 
     def change(part: Recipe) -> Recipe:
+        names = options.model_fields_set.intersection(
+            _OF_A_GROUP if part.members else Options.model_fields
+        )
+        given = Options(**{name: getattr(options, name) for name in names - {"fit"}})
         return replace(
             part,
             api_key=api_key,
             concurrency=concurrency or part.concurrency,
             cache=cache,
-            options=options.over(part.options) if options.model_fields_set else part.options,
+            options=given.over(part.options),
         )
 
-    return recipe.changed(change)
+    changed = recipe.changed(change)
+    return changed.with_options(fit=options.fit) if "fit" in options.model_fields_set else changed
 
 
 def default_model() -> str:
@@ -138,12 +146,16 @@ def is_embedded(model: str) -> bool:
 def _resolved_together(recipe: Recipe) -> Recipe:
     """A task is shown and scored in one way, which the members must agree on."""
     members = tuple(member.resolved() for member in recipe.members)
+    if own := recipe.options.model_dump(exclude=set(_OF_A_GROUP), exclude_defaults=True):
+        raise InputError(f"the option {min(own)} belongs to each of the judges; give it to them")
     if recipe.confidence is not None:
         _refuse_bad_cascade(members, recipe.confidence)
+        if recipe.options.fit:
+            raise InputError(NO_FIT_FOR_A_CASCADE)
     elif len(members) < 2:
         raise InputError("a panel needs two judges or more; for one, use samples")
     shared = {}
-    for name in set(_OF_THE_WHOLE) - recipe.options.model_fields_set:
+    for name in set(OF_THE_WHOLE) - recipe.options.model_fields_set:
         first, *others = (getattr(member.options, name) for member in members)
         if any(other != first for other in others):
             raise InputError(f"the judges differ in {name}; give them the same")
