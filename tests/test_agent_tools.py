@@ -144,6 +144,66 @@ def test_office_documents(work):
     assert "[slide 1]\nStock\nSpeaker's notes: Smile" in tool(work, "read", path="a.pptx")
 
 
+def gaps(folder):
+    return Workspace([str(folder)]).gaps()
+
+
+def test_figures_in_documents_keep_their_meaning(work):
+    docx, pptx = map(pytest.importorskip, ("docx", "pptx"))
+    letter = docx.Document()
+    line = letter.add_paragraph("2\u20113 mg in 10")
+    line.add_run("6").font.superscript = True
+    line.add_run(" parts, or 4").element.append(docx.oxml.OxmlElement("w:noBreakHyphen"))
+    line.add_run("5")
+    letter.save(work / "a.docx")
+    deck = pptx.Presentation()
+    [title] = deck.slides.add_slide(deck.slide_layouts[5]).shapes.title.text_frame.paragraphs
+    for text, baseline in ("CO", "0"), ("2", "-25000"), (" 10", "0"), ("6", "30000"):
+        run = title.add_run()
+        run.text = text
+        run.font._element.set("baseline", baseline)
+    deck.save(work / "a.pptx")
+    assert "2\u20113 mg in 10^6 parts, or 4-5" in tool(work, "read", path="a.docx")
+    assert "CO_2 10^6" in tool(work, "read", path="a.pptx")
+    assert gaps(work) == {}
+
+
+def test_a_pdf_shows_its_filled_form_and_its_notes(work):
+    write_pdf(work / "a.pdf", "Name:")
+    from pypdf import PdfWriter
+    from pypdf.annotations import Text
+    from pypdf.generic import ArrayObject, DictionaryObject, NameObject, TextStringObject
+
+    writer = PdfWriter(clone_from=work / "a.pdf")
+    writer.add_annotation(0, Text(rect=(0, 0, 9, 9), text="Sign here"))
+    entries = {
+        "/FT": NameObject("/Tx"),
+        "/T": TextStringObject("who"),
+        "/V": TextStringObject("Ada"),
+    }
+    field = DictionaryObject({NameObject(key): value for key, value in entries.items()})
+    form = DictionaryObject({NameObject("/Fields"): ArrayObject([writer._add_object(field)])})
+    writer.root_object[NameObject("/AcroForm")] = form
+    writer.write(work / "a.pdf")
+    assert "Name:\nNote: Sign here\n[form]\nwho: Ada" in tool(work, "read", path="a.pdf")
+
+
+def test_what_is_left_out_of_a_document_is_a_gap(work):
+    docx, openpyxl = map(pytest.importorskip, ("docx", "openpyxl"))
+    for tag in "m:oMath", "w:object", "w:sym":
+        letter = docx.Document()
+        letter.add_paragraph("See ").add_run().element.append(docx.oxml.OxmlElement(tag))
+        letter.save(work / f"{tag[2:]}.docx")
+    book = openpyxl.Workbook()
+    book.active["A1"].comment = openpyxl.comments.Comment("From the audit", "")
+    book.save(work / "a.xlsx")
+    (work / "japanese.csv").write_text("木工用ボンド,2", encoding="shift_jis")
+    (work / "russian.txt").write_text("клей", encoding="cp1251")
+    assert gaps(work).keys() == {path.name for path in work.iterdir()}
+    (work / "french.txt").write_text("« Été créé à Noël »", encoding="cp1252")
+    assert "french.txt" not in gaps(work)
+
+
 def test_damaged_files_and_a_missing_extra_are_gaps(work, monkeypatch):
     for name in ("a.pdf", "a.docx", "a.xlsx", "a.pptx"):
         (work / name).write_bytes(b"junk")

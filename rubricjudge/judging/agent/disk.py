@@ -42,6 +42,7 @@ class Entry:
     size: int = 0
     sha256: str = ""
     note: str = ""
+    is_ascii: bool = False
 
     @property
     def is_image(self) -> bool:
@@ -120,11 +121,11 @@ def _file(path: Path, name: str) -> Entry:
         raise CannotRead("a pipe, socket, device or looping link, not a file")
     if status.st_size > _LARGEST:
         raise CannotRead(f"larger than {_LARGEST // 10**9} GB")
-    seen, head = hashlib.sha256(), b""
+    seen, head, is_ascii = hashlib.sha256(), b"", True
     for chunk in _chunks(path, status.st_size):
         seen.update(chunk)
-        head = head or chunk[:_HEAD]
-    return Entry(name, _kind(name, head), path, status.st_size, seen.hexdigest())
+        head, is_ascii = head or chunk[:_HEAD], is_ascii and chunk.isascii()
+    return Entry(name, _kind(name, head), path, status.st_size, seen.hexdigest(), is_ascii=is_ascii)
 
 
 def _chunks(path: Path, size: int) -> Iterator[bytes]:

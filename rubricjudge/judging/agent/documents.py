@@ -2,9 +2,11 @@
 
 import codecs
 import logging
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -19,9 +21,22 @@ from rubricjudge.model.bundled import install_hint
 LONGEST = 64_000_000  # bytes of a file, and characters of its text
 _LIBRARIES = {"pdf": "pypdf", "docx": "python-docx", "xlsx": "openpyxl", "pptx": "python-pptx"}
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_WORD_MARKS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}p": " "}
+_MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
+_UNSHOWN = "[a picture, equation or other object, not shown]"
+_WORD_MARKS = {
+    f"{_WORD}tab": "\t",
+    f"{_WORD}br": "\n",
+    f"{_WORD}cr": "\n",
+    f"{_WORD}p": " ",
+    f"{_WORD}noBreakHyphen": "-",
+    # An equation's letters alone would mislead: a half would read as 12.
+    f"{_MATH}oMath": _UNSHOWN,
+    **{f"{_WORD}{name}": _UNSHOWN for name in ("drawing", "pict", "object", "sym")},
+}
+_WORD_SHIFTS = {"superscript": "^", "subscript": "_"}
 _WORD_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
-_PICTURE = "[a picture or drawing, not shown]"
+# Western text has its accents one or two at a time. Other scripts have whole words of such bytes.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 
 @dataclass(frozen=True)
@@ -74,32 +89,44 @@ def read_document(entry: Entry) -> Document:
         raise CannotRead(f"larger than {LONGEST // 10**6} MB")
     data = b"".join(entry.chunks())
     if entry.kind == "text":
-        return Document(_decoded(data))
+        return _plain_text(data)
     gaps: list[str] = []
     try:
         if entry.kind != "pdf":
             with zipfile.ZipFile(BytesIO(data)) as archive:
                 check_expansion(len(data), sum(p.file_size for p in archive.infolist()), "it")
+                gaps += _unread_parts(archive.namelist())
         document = Document.of_lines(_READERS[entry.kind](data, gaps))
     except ImportError:
         raise CannotRead(f"reading {entry.kind} needs an extra: {install_hint('files')}") from None
     except Exception as error:  # Each library has its own, and those of its parsers.
         raise CannotRead(f"a damaged or locked {entry.kind} file ({brief(error)})") from None
-    if _PICTURE in document.text:
-        gaps.append("its pictures are not shown")
+    if _UNSHOWN in document.text:
+        gaps.append("its pictures, equations and other objects are not shown")
     return Document(document.text, "; ".join(filter(None, [*gaps, document.gap])), document.parts)
 
 
-def _decoded(data: bytes) -> str:
+def _plain_text(data: bytes) -> Document:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode(
-            "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16", "replace"
-        )
+        wide = "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+        return Document(data.decode(wide, "replace"))
+    with suppress(UnicodeDecodeError):
+        return Document(data.decode("utf-8-sig"))
     text = data.decode("utf-8-sig", "replace")
-    damaged = text.count("\ufffd")
     # With no sound character beyond ASCII, it never was UTF-8.
-    is_legacy = damaged and len(text.encode("ascii", "ignore")) + damaged == len(text)
-    return data.decode("cp1252", "replace") if is_legacy else text
+    is_legacy = len(text.encode("ascii", "ignore")) + text.count("\ufffd") == len(text)
+    if is_legacy and not _NOT_WESTERN.search(data):
+        return Document(data.decode("cp1252", "replace"))
+    return Document(text, "some of its characters can't be read; save it as UTF-8")
+
+
+def _unread_parts(names: list[str]) -> Iterator[str]:
+    for what, starts in (
+        ("charts and pictures", ("xl/charts/", "xl/media/", "xl/embeddings/")),
+        ("comments", ("xl/comments", "xl/threadedComments/", "ppt/comments/")),
+    ):
+        if any(name.startswith(starts) for name in names):
+            yield f"its {what} are not shown"
 
 
 def _pdf(data: bytes, gaps: list[str]) -> Iterator[str | Part]:
@@ -107,12 +134,17 @@ def _pdf(data: bytes, gaps: list[str]) -> Iterator[str | Part]:
 
     if not (log := logging.getLogger("pypdf")).handlers:
         log.addHandler(logging.NullHandler())  # Else its complaints go to the user's terminal.
-    blank = []
-    for number, page in enumerate(pypdf.PdfReader(BytesIO(data)).pages, start=1):
+    reader, blank = pypdf.PdfReader(BytesIO(data)), []
+    for number, page in enumerate(reader.pages, start=1):
         yield Part(f"page {number}")
         yield (text := page.extract_text())
         if not text.strip():
             blank.append(number)
+        notes = (each.get_object() for each in page.annotations or ())
+        yield from (f"Note: {note['/Contents']}" for note in notes if "/Contents" in (note or ()))
+    if fields := reader.get_fields():
+        yield Part("form")
+        yield from (f"{name}: {field.value or ''}" for name, field in fields.items())
     if blank:
         gaps.append(f"the pages {brief(blank)} have no text, and may be scans; run OCR on it")
 
@@ -143,19 +175,23 @@ def _word_lines(element: Any) -> Iterator[str]:
 
 
 def _word_text(element: Any) -> str:
-    marks = {**_WORD_MARKS, f"{_WORD}drawing": _PICTURE, f"{_WORD}pict": _PICTURE}
     pieces = (
-        n.text or "" if n.tag == f"{_WORD}t" else marks.get(n.tag, "") for n in element.iter()
+        _word_run(node) if node.tag == f"{_WORD}t" else _WORD_MARKS.get(node.tag, "")
+        for node in element.iter()
     )
     return "".join(pieces).strip()
+
+
+def _word_run(text: Any) -> str:
+    """Raised and lowered text is marked, or a million would read as 106."""
+    shift = text.getparent().find(f"{_WORD}rPr/{_WORD}vertAlign")
+    mark = "" if shift is None else _WORD_SHIFTS.get(shift.get(f"{_WORD}val"), "")
+    return mark + (text.text or "")
 
 
 def _xlsx(data: bytes, gaps: list[str]) -> Iterator[str | Part]:
     import openpyxl
 
-    with zipfile.ZipFile(BytesIO(data)) as archive:
-        if any(name.startswith(("xl/charts/", "xl/media/")) for name in archive.namelist()):
-            gaps.append("its charts and pictures are not shown")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions that it drops
         books: list[Any] = [
@@ -184,9 +220,18 @@ def _pptx(data: bytes, gaps: list[str]) -> Iterator[str | Part]:
 
     for number, slide in enumerate(pptx.Presentation(BytesIO(data)).slides, start=1):
         yield Part(f"slide {number}")
+        _mark_shifted_runs(slide.element)
         yield from _shape_lines(slide.shapes)
+        # python-pptx skips these shapes, which hold equations among other things.
+        if slide.element.xpath("p:cSld//*[local-name() = 'AlternateContent']"):
+            yield _UNSHOWN
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame):
             yield f"Speaker's notes: {notes.text}"
+
+
+def _mark_shifted_runs(slide: Any) -> None:
+    for run in slide.xpath(".//a:r[a:rPr[@baseline and @baseline != '0' and @baseline != '0%']]"):
+        run.text = ("_" if run.rPr.get("baseline").startswith("-") else "^") + run.text
 
 
 def _shape_lines(shapes: Any) -> Iterator[str]:
@@ -202,7 +247,7 @@ def _shape_lines(shapes: Any) -> Iterator[str]:
                 yield f"A chart of {list(plot.categories)}"
                 yield from (f"{series.name}: {list(series.values)}" for series in plot.series)
         elif not hasattr(shape, "begin_x"):  # A connector is only a line.
-            yield _PICTURE
+            yield _UNSHOWN
 
 
 _READERS: dict[str, Callable[[bytes, list[str]], Iterator[str | Part]]] = {

@@ -14,7 +14,7 @@ from rubricjudge.model.bundled import bundled
 from rubricjudge.model.verdict import Evidence, Step, Verdict
 
 # Raise this when a change to the package could change a verdict, so that cached ones lapse.
-_METHOD = 1
+_METHOD = 2
 _MOST_INLINE_IMAGES = 4
 _WIDEST_CHARACTER = 4  # bytes
 

@@ -56,9 +56,7 @@ class Workspace:
         """Why, for each file that can't be read in whole or in part."""
         with self._lock:
             if self._gaps is None:
-                doubtful = (
-                    e for e in self.entries.values() if e.kind != "text" or e.size > LONGEST
-                )
+                doubtful = filter(_may_have_gaps, self.entries.values())
                 self._gaps = {e.name: gap for e in doubtful if (gap := self.document(e).gap)}
             return self._gaps
 
@@ -70,6 +68,10 @@ class Workspace:
         if entry.kind == "sqlite":
             return self.database(entry).document()
         return read_document(entry)
+
+
+def _may_have_gaps(entry: Entry) -> bool:
+    return entry.kind != "text" or not entry.is_ascii or entry.size > LONGEST
 
 
 def _fit(entry: Entry) -> Entry:
