@@ -320,7 +320,7 @@ def test_ties_and_failures_count_as_passed_on(unknown):
 
 
 def test_tuning_loses_no_setting_of_a_judge_file(cli, tmp_path):
-    grades, labels = simulated(600, judge={"model": "local", "prompt_sha256": "x"})
+    grades, labels = simulated(600, judge={"model": "local:a/b", "prompt_sha256": "x"})
     rule = Scoring(headline="score")
     save_grades([grade.model_copy(update={"scoring": rule}) for grade in grades], "a.jsonl")
     save_grades(simulated(600, judge={"model": "big", "prompt_sha256": "y"})[0], "b.jsonl")
@@ -334,7 +334,7 @@ def test_tuning_loses_no_setting_of_a_judge_file(cli, tmp_path):
     fitted, refused = held(), cli(*cascade)
     assert fitted["options"]["scoring"] == {"headline": "score"}
     assert (refused.code, "name another file" in refused.err, held()) == (2, True, fitted)
-    Judge.cascade("local", "big", confidence=1, options={"max_steps": 5}).save("j.json")
+    Judge.cascade("local:a/b", "big", confidence=1, options={"max_steps": 5}).save("j.json")
     assert (cli(*cascade).code, held()["options"]["max_steps"]) == (0, 5)
     assert held()["confidence"] < 1
 

@@ -89,8 +89,10 @@ def _cascade_of(first: Grade, second: Grade, path: Path, sources: list[Path]) ->
     another = InputError(f"{path} holds another judge than this cascade; name another file")
     if recipe.confidence is None or len(recipe.members) != 2:
         raise another
+    whole = recipe.resolved().options
+    shown = {"show_prompt": whole.show_prompt, "examples": whole.examples}
     for member, grade, source in zip(recipe.members, (first, second), sources, strict=True):
-        differing = _differences(member, grade.judge)
+        differing = _differences(member.with_options(**shown), grade.judge)
         if path.exists() and "model" in differing:
             raise another
         _warn(differing, path, source)
