@@ -76,7 +76,8 @@ def users_files(tmp_path_factory):
             rubricjudge.Task(**{k: v for k, v in t.items() if k not in about}, metadata=about)
             for t in tasks
         )
-        judge.save(folder / "judge.json")
+        for name in "judge.json", "both.json":
+            judge.save(folder / name)
     for name in ("grades", "cheap", "dear", "strong", "before", "after", "a", "b"):
         rubricjudge.save_grades(grades, folder / f"{name}.jsonl")
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
