@@ -76,9 +76,11 @@ def users_files(tmp_path_factory):
             rubricjudge.Task(**{k: v for k, v in t.items() if k not in about}, metadata=about)
             for t in tasks
         )
-        for name in "judge.json", "both.json":
-            judge.save(folder / name)
-    for name in ("grades", "cheap", "dear", "strong", "before", "after", "a", "b"):
+        judge.save(folder / "judge.json")
+        strong = fake.judge(model="strong")
+        rubricjudge.save_grades(strong.grade_many(g.task for g in grades), folder / "strong.jsonl")
+        rubricjudge.Judge.cascade(judge, strong, confidence=0.9).save(folder / "both.json")
+    for name in ("grades", "cheap", "dear", "before", "after", "a", "b"):
         rubricjudge.save_grades(grades, folder / f"{name}.jsonl")
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
     for name in ("labels.jsonl", "labels.csv", "other_tool.csv"):  # Formats go by content.
