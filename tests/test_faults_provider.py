@@ -60,7 +60,8 @@ def test_a_fault_of_every_call_stops_the_run(job, fake, door, reply, words):
     ran = job(["red"] * 100, timeout=0.05 if reply.hang else 60)
     assert (ran.code, ran.stopped) == (3, True)
     assert words in ran.said
-    assert len({request.text for request in fake.requests}) < 100
+    # Tasks, not texts: asking again makes a second text of the same task.
+    assert len({request.response for request in fake.requests}) < 100
     assert door == "python" or ran.statuses == [LOST] * 100
 
 
