@@ -11,7 +11,7 @@ import yaml
 
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Endpoint, Failure, Unreadable
-from rubricjudge.backends.transports.direct import read_completion
+from rubricjudge.backends.transports.completion import read_completion
 from rubricjudge.formats.grades import encode_grade, load_grades
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.formats.rubrics import shared_rubric
@@ -56,7 +56,7 @@ def provider(data: bytes, folder: Path) -> None:
         completion = json.loads(body)
     except (ValueError, RecursionError):
         return
-    read_completion(completion)
+    read_completion(completion, Endpoint("fuzz"))
 
 
 def tasks(data: bytes, folder: Path) -> None:

@@ -7,7 +7,12 @@ from typing import Any, Protocol
 
 from rubricjudge.backends.calls import Endpoint, Failure, Reply
 from rubricjudge.backends.messages import most_tokens
-from rubricjudge.backends.prices import NAME_A_PRICE, assumed_output, output_limit, price_for
+from rubricjudge.backends.providers.prices import (
+    NAME_A_PRICE,
+    assumed_output,
+    output_limit,
+    price_for,
+)
 from rubricjudge.display.text import dollars
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.errors import InputError

@@ -100,7 +100,8 @@ class Question(NamedTuple):
 class Reply:
     """A completion that was paid for. `text` is None for null content or no choices.
 
-    `completion` is litellm's own object, on its routes, where instructor needs it.
+    `completion` is litellm's own object, on its routes, where instructor needs it. `model` is the
+    version that the server says answered, and `reasoning` is thinking that it sent apart.
     """
 
     text: str | None
@@ -108,6 +109,17 @@ class Reply:
     usage: Usage
     completion: Any = field(default=None, repr=False, compare=False)
     tool_calls: Sequence[Any] = ()
+    model: str | None = None
+    reasoning: str | None = None
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """A request as it was sent, and the completion that it got. `params` may hold a key."""
+
+    messages: Sequence[Message]
+    params: Mapping[str, Any] = field(repr=False)
+    reply: Reply
 
 
 @dataclass(frozen=True)
@@ -128,11 +140,12 @@ class Failure:
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    """What was read from a reply, and the usage of every completion that it took to get it."""
+    """What was read from a reply, and every completion that it took to get it, with their usage."""
 
     value: T
     usage: Usage
     tool_calls: Sequence[Any] = ()
+    exchanges: Sequence[Exchange] = ()
 
 
 class Unreadable(ValueError):
@@ -140,9 +153,12 @@ class Unreadable(ValueError):
 
 
 class CallFailed(Exception):
-    """A request that gave no answer, with the usage of the completions that were paid for."""
+    """A request that gave no answer, with the completions that were paid for and their usage."""
 
-    def __init__(self, fault: Fault, usage: Usage | None = None) -> None:
+    def __init__(
+        self, fault: Fault, usage: Usage | None = None, exchanges: Sequence[Exchange] = ()
+    ) -> None:
         super().__init__(fault.message)
         self.fault = fault
         self.usage = usage or Usage()
+        self.exchanges = exchanges

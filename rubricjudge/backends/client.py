@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -23,12 +24,14 @@ from rubricjudge.backends.calls import (
     Answer,
     CallFailed,
     Endpoint,
+    Exchange,
     Failure,
     Reply,
     Request,
     Unreadable,
 )
-from rubricjudge.backends.messages import marked_messages, sendable
+from rubricjudge.backends.messages import sendable
+from rubricjudge.backends.providers.caching import PrefixCaching
 from rubricjudge.backends.replies import Rejection
 from rubricjudge.backends.throttle.circuit_breaker import TASKS_IN_A_ROW, CircuitBreaker
 from rubricjudge.backends.throttle.pacer import LONGEST_RETRY_AFTER, Pacer
@@ -64,6 +67,7 @@ class _Call:
 
     request: Request
     messages: Sequence[Message]  # what is sent next; a re-ask adds to the request's
+    caching: Mapping[str, Any]  # parameters for the provider's prefix cache
     run_state: RunState
     task: Hashable
     breaker: CircuitBreaker
@@ -76,10 +80,11 @@ class _Call:
     strict_format: Any = None  # instructor's `response_format`
     usage: Usage = NOTHING
     tool_calls: Sequence[Any] = ()
+    exchanges: list[Exchange] = field(default_factory=list)
 
     def raise_if_stopped(self) -> None:
         if self.run_state.stopped:
-            raise CallFailed(self.run_state.stopped, self.usage)
+            raise CallFailed(self.run_state.stopped, self.usage, self.exchanges)
 
 
 class Client:
@@ -99,6 +104,7 @@ class Client:
         self._meter = Meter(endpoint, budget) if budget else None
         self._transport = transport or transport_for(endpoint)
         self._pacer = Pacer(endpoint, limits)
+        self._caching = PrefixCaching(endpoint)
         self._budget_queue = Slots(1)
         self._format = structured.FormatFallback(endpoint.model)
         self._sends_format = endpoint.function is None and "response_format" not in endpoint.params
@@ -116,11 +122,12 @@ class Client:
         `task` is the same for all calls about one task. The circuit breaker counts failing tasks,
         not calls, so one oversized task can't stop the run.
         """
-        messages = sendable(marked_messages(request, self.endpoint))
+        marked, caching = self._caching.prepare(request)
         if run_state not in self._breakers:
             self._breakers[run_state] = CircuitBreaker()
         breaker = self._breakers[run_state]
-        call = _Call(request, messages, run_state, task, breaker, self._pacer.completions)
+        completions = self._pacer.completions
+        call = _Call(request, sendable(marked), caching, run_state, task, breaker, completions)
         call.raise_if_stopped()
         await self._load()
         if request.schema and self.endpoint.uses_litellm:
@@ -129,7 +136,7 @@ class Client:
             value = await self._ask_directly(call, read)
         run_state.answered += 1
         breaker.answered()
-        return Answer(value, call.usage, call.tool_calls)
+        return Answer(value, call.usage, call.tool_calls, call.exchanges)
 
     async def _load(self) -> None:
         def import_all() -> None:
@@ -241,7 +248,7 @@ class Client:
                     kind = structured.MODES[mode]
                     shape = structured.format_params(schema, kind, call.strict_format)
                 tools = {"tools": sendable(call.request.tools)} if call.request.tools else {}
-                params = {**tools, **self.endpoint.params, **shape, **call.room}
+                params = {**call.caching, **tools, **self.endpoint.params, **shape, **call.room}
                 if self._meter:
                     outcome = await self._send_within_budget(self._meter, call, params)
                 else:
@@ -283,6 +290,7 @@ class Client:
         if call.answers is None:
             call.answers = call.breaker.answers
         call.breaker.in_flight.append(call.task)
+        sent_at = monotonic()
         try:
             async with deadline(self.endpoint.timeout):
                 outcome = await self._transport.send(call.messages, params)
@@ -295,7 +303,9 @@ class Client:
             return outcome
         self._reached = True
         call.usage += outcome.usage
+        call.exchanges.append(Exchange(call.messages, params, outcome))
         call.run_state.record(outcome.usage)
+        self._caching.observe(call.request, sent_at, outcome, call.run_state)
         return replies.unless_aborted(outcome)
 
     def _note_failure(self, call: _Call, state: RetryCallState) -> None:
@@ -341,9 +351,9 @@ class Client:
         call.run_state.failed += 1
         if rejection.kind in faults.ENDS_RUN:
             call.run_state.stop(fault)
-            return CallFailed(call.run_state.stopped or fault, call.usage)
+            return CallFailed(call.run_state.stopped or fault, call.usage, call.exchanges)
         self._stop_if_down(call, rejection.kind, rejection.detail)
-        return CallFailed(fault, call.usage)
+        return CallFailed(fault, call.usage, call.exchanges)
 
     def _stop_if_down(self, call: _Call, kind: str, detail: str) -> None:
         if call.answers != call.breaker.answers:

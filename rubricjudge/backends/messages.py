@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
-from rubricjudge.backends.calls import Endpoint, Request
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.usage import Usage
 
@@ -64,26 +62,3 @@ def texts(messages: Sequence[Message]) -> Iterator[str]:
             text = part.get("text") if isinstance(part, Mapping) else part
             if isinstance(text, str):
                 yield text
-
-
-def marked_messages(request: Request, endpoint: Endpoint) -> list[Message]:
-    """The request's messages; for Claude, the last is split into blocks at its cache points.
-
-    Other providers find prefixes by themselves, and some reject or mishandle a marker.
-    """
-    if not (request.cache_points and _needs_markers(endpoint)):
-        return list(request.messages)
-    *earlier, last = request.messages
-    text = last["content"]
-    blocks: list[Message] = [
-        {"type": "text", "text": text[start:end], "cache_control": {"type": "ephemeral"}}
-        for start, end in pairwise((0, *request.cache_points))
-    ]
-    blocks.append({"type": "text", "text": text[request.cache_points[-1] :]})
-    return [*earlier, {**last, "content": blocks}]
-
-
-def _needs_markers(endpoint: Endpoint) -> bool:
-    model = endpoint.model.lower()
-    takes_them = endpoint.uses_litellm or "//openrouter.ai/" in (endpoint.base_url or "")
-    return takes_them and ("claude" in model or model.startswith("anthropic/"))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Failure, Reply, Unreadable
 from rubricjudge.backends.messages import tokens_if_cut
-from rubricjudge.backends.prices import OUTPUT_LIMITS
+from rubricjudge.backends.providers.prices import OUTPUT_LIMITS
 from rubricjudge.model.chat.parts import Message
 
 T = TypeVar("T")

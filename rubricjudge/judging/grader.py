@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from rubricjudge.backends.loop import Flow, as_finished
-from rubricjudge.backends.prices import PlannedCall
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.checks import run_check
 from rubricjudge.judging.conditions import applies, conditions_of, given_condition
 from rubricjudge.judging.evaluators.base import CachingEvaluator, in_batches, lookup_all, plan_all

@@ -6,7 +6,12 @@ from typing import Any
 
 from rubricjudge.backends.loop import submit
 from rubricjudge.backends.messages import estimated_tokens, texts
-from rubricjudge.backends.prices import BATCH_SHARE_OF_PRICE, NAME_A_PRICE, PlannedCall, price_for
+from rubricjudge.backends.providers.prices import (
+    BATCH_SHARE_OF_PRICE,
+    NAME_A_PRICE,
+    PlannedCall,
+    price_for,
+)
 from rubricjudge.display.text import aligned, counted, dollars, one_line
 from rubricjudge.judging.grader import Grader
 from rubricjudge.model.base import Frozen

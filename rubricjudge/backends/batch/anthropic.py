@@ -20,8 +20,9 @@ from rubricjudge.backends.batch.api import (
     fields,
 )
 from rubricjudge.backends.calls import FINISHES, Failure, Finish, Reply, Request
-from rubricjudge.backends.messages import marked_messages, sendable
-from rubricjudge.backends.prices import table_entry
+from rubricjudge.backends.messages import sendable
+from rubricjudge.backends.providers.caching import marked_messages
+from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.usage import Usage
 

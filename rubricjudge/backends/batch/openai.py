@@ -9,7 +9,7 @@ from rubricjudge.backends import structured
 from rubricjudge.backends.batch.api import BatchApi, Row, Search, Status, encoded, fields
 from rubricjudge.backends.calls import Failure, Request
 from rubricjudge.backends.messages import sendable
-from rubricjudge.backends.transports.direct import read_completion
+from rubricjudge.backends.transports.completion import read_completion
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -94,4 +94,4 @@ class OpenAIBatches(BatchApi):
             return Row(
                 id, Failure("http", json.dumps(response.get("body")), response["status_code"])
             )
-        return Row(id, read_completion(response.get("body")))
+        return Row(id, read_completion(response.get("body"), self.endpoint))

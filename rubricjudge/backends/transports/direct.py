@@ -8,24 +8,21 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, lru_cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from rubricjudge.backends.calls import FINISHES, UNMETERED, Endpoint, Failure, Reply
+from rubricjudge.backends.calls import Endpoint, Failure, Reply
 from rubricjudge.backends.loop import submit
-from rubricjudge.backends.prices import price_for, priced
+from rubricjudge.backends.providers.prices import price_for
 from rubricjudge.backends.secrets import basic_token, public_url, url_query
+from rubricjudge.backends.transports.completion import read_completion
 from rubricjudge.model.chat.parts import Message
-from rubricjudge.model.usage import Usage
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse, ClientSession
     from yarl import URL
-
-_MOST_TOKENS = 10**9
 
 _LARGEST_ANSWER = 64 * 1024 * 1024
 
@@ -64,50 +61,7 @@ class DirectTransport:
             completion = json.loads(raw.decode(errors="replace"))
         except (ValueError, RecursionError):
             return Failure("server", "its answer wasn't JSON")
-        reply = read_completion(completion)
-        if isinstance(reply, Failure) or reply.usage.unmetered_calls:
-            return reply
-        return replace(reply, usage=priced(reply.usage, self._endpoint))
-
-
-def read_completion(completion: Any) -> Reply | Failure:
-    """A chat completion in OpenAI's format. Its usage has no cost yet."""
-    try:
-        if error := completion.get("error"):  # Gateways send their upstream's error as a 200.
-            code = error.get("code") if isinstance(error, dict) else None
-            status = code if isinstance(code, int) and 400 <= code < 600 else 502
-            return Failure("http", json.dumps(completion), status)
-        usage = _usage(completion.get("usage") or {})
-        if not completion["choices"]:
-            return Reply(None, "stop", usage)
-        choice = completion["choices"][0]
-        message = choice.get("message") or {}
-        if refusal := message.get("refusal"):
-            return Reply(str(refusal), "refusal", usage)
-        finish = FINISHES.get(str(choice.get("finish_reason")).lower(), "stop")
-        calls = message.get("tool_calls") or ()
-        return Reply(_text(message.get("content")), finish, usage, tool_calls=calls)
-    except (AttributeError, LookupError, TypeError, ValueError):
-        return Failure("server", "its answer wasn't a chat completion")
-
-
-def _text(content: Any) -> str | None:
-    if isinstance(content, list):
-        return "".join(part["text"] for part in content if part.get("type") == "text")
-    return content if isinstance(content, str) else None
-
-
-def _usage(counts: Mapping[str, Any]) -> Usage:
-    read, written = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
-    cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    is_sane = all(type(n) is int and 0 <= n < _MOST_TOKENS for n in (read, written, cached))
-    if not (is_sane and (read or written)):
-        return UNMETERED
-    if cached > read:  # Some servers leave their cached tokens out of the total.
-        read += cached
-    return Usage(
-        calls=1, input_tokens=read, cached_input_tokens=cached, output_tokens=written, cost=None
-    )
+        return read_completion(completion, self._endpoint)
 
 
 async def request(method: str, url: str, headers: Mapping[str, str], body: Any) -> bytes | Failure:

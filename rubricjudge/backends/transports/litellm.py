@@ -14,8 +14,9 @@ from importlib import import_module
 from typing import Any
 
 from rubricjudge.backends import structured
-from rubricjudge.backends.calls import FINISHES, UNMETERED, Endpoint, Failure, Reply
-from rubricjudge.backends.prices import price_for, priced
+from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
+from rubricjudge.backends.providers.prices import price_for
+from rubricjudge.backends.providers.usage import litellm_usage
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.usage import Usage
 
@@ -46,7 +47,9 @@ class LitellmTransport:
             completion = await _litellm().acompletion(
                 **{**target, **ours, "messages": deepcopy(list(messages))}
             )
-            return replace(_reply(completion, self._usage(completion)), completion=completion)
+            return replace(
+                _reply(completion, litellm_usage(completion, self._endpoint)), completion=completion
+            )
         except Exception as error:
             return _failure(error)
 
@@ -54,22 +57,6 @@ class LitellmTransport:
         endpoint = self._endpoint
         given = {"api_base": endpoint.base_url, "api_key": (endpoint.api_key or "").strip()}
         return {**params, "model": endpoint.model, **{k: v for k, v in given.items() if v}}
-
-    def _usage(self, completion: Any) -> Usage:
-        counts = getattr(completion, "usage", None)
-        if not counts or not (counts.prompt_tokens or counts.completion_tokens):
-            return UNMETERED
-        details = counts.prompt_tokens_details
-        usage = Usage(
-            calls=1,
-            input_tokens=counts.prompt_tokens or 0,
-            cached_input_tokens=getattr(details, "cached_tokens", 0) or 0,
-            output_tokens=counts.completion_tokens or 0,
-        )
-        usage = priced(usage, self._endpoint, getattr(details, "cache_creation_tokens", 0) or 0)
-        # litellm knows more routes and surcharges than we do, but says 0 for some unknown prices.
-        cost = None if self._endpoint.price else completion._hidden_params.get("response_cost")
-        return usage.model_copy(update={"cost": round(cost, 12)}) if cost else usage
 
 
 @cache
@@ -97,7 +84,7 @@ def _reply(completion: Any, usage: Usage) -> Reply:
     finish = FINISHES.get(native) or FINISHES.get(choice.finish_reason, "stop")
     text = message.content if isinstance(message.content, str) else None
     calls = [call.model_dump(exclude_none=True) for call in message.tool_calls or ()]
-    return Reply(text, finish, usage, tool_calls=calls)
+    return Reply(text, finish, usage, tool_calls=calls, model=completion.model)
 
 
 def _extra(part: Any, name: str) -> Any:

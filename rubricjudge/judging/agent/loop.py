@@ -11,7 +11,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from rubricjudge.backends.calls import CallFailed, Endpoint, Request
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.messages import estimated_tokens
-from rubricjudge.backends.prices import PlannedCall, assumed_output, table_entry
+from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
+from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.judging.agent import tools
 from rubricjudge.judging.agent.actions import Action, Decision, ToolUse, read_action
 from rubricjudge.judging.files.context import agent_prompt, cite

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Protocol
 
-from rubricjudge.backends.prices import PlannedCall
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.files.gaps import quoted, with_gaps
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.model.criterion import Criterion

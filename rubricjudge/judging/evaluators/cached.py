@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from pydantic import ValidationError
 
 from rubricjudge.backends.cache import CacheStore
-from rubricjudge.backends.prices import PlannedCall
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import Evaluator, lookup_all
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.prompting.conversation import conversation, is_only_text

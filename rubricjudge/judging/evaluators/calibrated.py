@@ -4,7 +4,7 @@ import warnings
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
-from rubricjudge.backends.prices import PlannedCall
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import CachingEvaluator
 from rubricjudge.judging.fit import Fit, fingerprint
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult

@@ -6,7 +6,7 @@ from typing import Any
 
 from rubricjudge.backends.calls import CallFailed, Endpoint
 from rubricjudge.backends.client import Client
-from rubricjudge.backends.prices import PlannedCall, assumed_output
+from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.secrets import public_params, public_url, routing_digest
 from rubricjudge.judging.agent.loop import AgentLoop
 from rubricjudge.judging.config import FUNCTION, provider_of

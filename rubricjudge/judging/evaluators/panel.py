@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 
-from rubricjudge.backends.prices import PlannedCall
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import (
     CachingEvaluator,
     evaluate_all,

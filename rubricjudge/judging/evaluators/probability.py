@@ -14,7 +14,7 @@ from rubricjudge.backends.calls import Answer, CallFailed, Question
 from rubricjudge.backends.local.download import DEFAULT_MODEL, Source, find_source, say
 from rubricjudge.backends.local.precision import find_precision
 from rubricjudge.backends.local.worker import Abandoned, import_torch, in_worker
-from rubricjudge.backends.prices import PlannedCall
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import in_batches
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.prompting.embedded import ChatPrompt, answers_to, read_prompt

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 
-from rubricjudge.backends.prices import PlannedCall
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import Evaluator, needs_tools, with_file_gaps
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.model.criterion import Criterion

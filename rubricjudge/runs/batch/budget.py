@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rubricjudge.backends.budget import Budget, Meter, Reservation
 from rubricjudge.backends.calls import Endpoint, Failure, Reply, Request
-from rubricjudge.backends.prices import BATCH_SHARE_OF_PRICE
+from rubricjudge.backends.providers.prices import BATCH_SHARE_OF_PRICE
 from rubricjudge.model.run import RunState
 from rubricjudge.runs.batch.journal import Call
 

@@ -11,7 +11,7 @@ from typing import IO
 from rubricjudge.backends import faults
 from rubricjudge.backends.batch.api import BatchApi, BatchFailed, Row
 from rubricjudge.backends.calls import Failure, Reply
-from rubricjudge.backends.prices import BATCH_SHARE_OF_PRICE, priced
+from rubricjudge.backends.providers.prices import BATCH_SHARE_OF_PRICE, priced
 from rubricjudge.display.text import counted
 from rubricjudge.model.run import RunStopped
 from rubricjudge.model.verdict import Fault

@@ -1,22 +1,19 @@
 """What a call costs, and is expected to. Prices come from litellm's table, without importing it."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from rubricjudge.backends.calls import Endpoint
+from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.usage import Price, Usage
 
 NAME_A_PRICE = "give --price IN,OUT in dollars a million tokens"
 BATCH_SHARE_OF_PRICE = 0.5
 
-_TABLE = "model_prices_and_context_window_backup.json"
 _RATES = {
     "input": "input_cost_per_token",
     "output": "output_cost_per_token",
@@ -74,20 +71,6 @@ def _tiers(model: str) -> list[tuple[int, Price]]:
 def _price(entry: Mapping[str, Any], suffix: str) -> Price:
     rates = {ours: entry.get(key + suffix, entry.get(key)) for ours, key in _RATES.items()}
     return Price(**{name: round(rate * 1e6, 9) for name, rate in rates.items() if rate is not None})
-
-
-@cache
-def table_entry(model: str) -> Mapping[str, Any]:
-    package = find_spec("litellm")
-    try:
-        table = json.loads(Path((package and package.origin) or "").with_name(_TABLE).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    provider, _, bare = model.partition("/")
-    if model not in table and table.get(bare, {}).get("litellm_provider") == provider:
-        model = bare
-    entry: Mapping[str, Any] = table.get(model, {})
-    return entry
 
 
 @dataclass(frozen=True)

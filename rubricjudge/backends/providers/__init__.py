@@ -1,0 +1,1 @@
+"""What we know of each provider: its prices, and how it caches, counts and rejects."""
