@@ -19,6 +19,9 @@ Cause = Literal[
     "timeout",
     "connection",
     "unreachable",
+    "tls",
+    "proxy",
+    "web_page",
     "server",
     "setup",
     "auth",
@@ -46,6 +49,7 @@ class Endpoint:
     """A model and how to call it. A field with the name of a judge's option gets its value.
 
     `params` go into every request. With `function`, `model` is the name that the user gave it.
+    `replicas` are the addresses of all its servers, if there are several. `base_url` is the first.
     """
 
     model: str
@@ -61,6 +65,7 @@ class Endpoint:
     tokens_per_minute: float | None = None
     price: Price | None = None
     function: ChatFunction | None = field(default=None, repr=False)
+    replicas: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def is_direct(self) -> bool:
@@ -102,6 +107,7 @@ class Reply:
 
     `completion` is litellm's own object, on its routes, where instructor needs it. `model` is the
     version that the server says answered, and `reasoning` is thinking that it sent apart.
+    `window` is the size of its context in tokens, for a server that cuts prompts to fit.
     """
 
     text: str | None
@@ -111,6 +117,7 @@ class Reply:
     tool_calls: Sequence[Any] = ()
     model: str | None = None
     reasoning: str | None = None
+    window: int | None = None
 
 
 @dataclass(frozen=True)
@@ -126,16 +133,18 @@ class Exchange:
 class Failure:
     """A request that gave no completion. `body` is the error's text, and may hold a key.
 
-    `cause` is `http` for an answer with an error `status`, `unreachable` if no connection was
-    made, `connection` if one broke, `server` if it abandoned its reply, and `setup` or `auth`
-    if the request couldn't be put together. A user's function fails with `exception`, or with
-    `bad_function` if calling it again can't help.
+    `cause` is `http` for an answer with an error `status`, and `web_page` for HTML with none. It
+    is `unreachable`, `tls` or `proxy` if no connection was made, `connection` if one broke,
+    `server` if it abandoned its reply, and `setup` or `auth` if the request couldn't be put
+    together. A user's function fails with `exception`, or with `bad_function` if calling it again
+    can't help. `server` names the replica that failed, if there are several.
     """
 
     cause: Cause
     body: str = field(default="", repr=False)
     status: int = 0
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    server: str = ""
 
 
 @dataclass(frozen=True)

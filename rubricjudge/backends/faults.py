@@ -4,7 +4,6 @@ Providers disagree on statuses (no credit is a 429, a 400 or a 402), so status, 
 are read together.
 """
 
-import json
 import math
 import re
 import time
@@ -12,24 +11,35 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 from rubricjudge.backends.calls import Endpoint, Failure
+from rubricjudge.backends.providers import wording
+from rubricjudge.backends.providers.hosts import key_variable
 from rubricjudge.backends.secrets import public_url, scrub
 from rubricjudge.model.verdict import Fault
 
-RETRIED = frozenset({"rate_limit", "server", "timeout", "connection", "unreachable", "exception"})
-ENDS_RUN = frozenset({"auth", "quota", "unknown_model", "unreachable", "setup"})
+NEVER_SENT = frozenset({"unreachable", "tls", "proxy"})
+RETRIED = frozenset(
+    {"rate_limit", "server", "server_full", "timeout", "connection", "web_page", "exception"}
+    | {"unreachable", "proxy"}
+)
+ENDS_RUN = frozenset({"auth", "quota", "unknown_model", "not_for_chat", "setup"} | NEVER_SENT)
 
 _SHOWN_CHARACTERS = 400
 _MESSAGES = {
     "invalid_reply": "{who} gave no readable reply; run again, or use a stronger model",
-    "truncated": "{who} ran out of output tokens, also when given more; raise max_tokens, "
-    "lower the reasoning effort or ask for less in one call",
+    "truncated": "{who} ran out of output tokens, also when given more; raise max_tokens or "
+    "the server's context length, lower the reasoning effort or ask for less in one call",
     "refusal": "{who} refused to answer; use another model for this task",
     "content_filter": "a content filter blocked the call to {who}; use another model for this task",
     "context_overflow": "the prompt is too long for {who}; use a model with a longer context",
-    "prompt_cut": "{who} read only part of the prompt; raise the server's context length",
+    "prompt_cut": "{who} read only part of the prompt; raise the server's context length "
+    "(for Ollama, OLLAMA_CONTEXT_LENGTH or the model's num_ctx)",
     "bad_request": "{who} rejected the request",
     "rate_limit": "{who} is rate limited; lower --concurrency, or run again later",
     "server": "{who} failed on the server's side; run again later",
+    "server_full": "{who} has no room for the requests in flight; raise the server's context "
+    "size, or lower --concurrency",
+    "web_page": "{who} answered with a web page, such as a sign-in page; sign in to the network "
+    "or proxy, or correct the address",
     "timeout": "{who} didn't answer within {timeout:g} s; raise --timeout, or run again",
     "connection": "the connection to {who} broke; run again",
     "auth": "the API key for {who} is missing or was refused; pass a valid one with --api-key, "
@@ -37,52 +47,26 @@ _MESSAGES = {
     "quota": "the account for {who} is out of credit or quota; add some, then run again",
     "unknown_model": "{who} was not found; check the name given to --model{and_url}",
     "unreachable": "can't connect to {who}; {reach}",
+    "tls": "the certificate of {who} isn't trusted; if it is your company's or its proxy's, set "
+    "REQUESTS_CA_BUNDLE to the file of their certificates",
+    "proxy": "the proxy let no call through to {who}; correct HTTPS_PROXY or HTTP_PROXY, or add "
+    "the host to NO_PROXY",
+    "not_for_chat": "{who} takes no chat completions; for a model of the Responses API, leave out "
+    "--base-url, or add --backend litellm and write openai/responses/NAME",
     "setup": "{who} can't be called with these settings; change the one named here",
     "exception": "the function behind {who} raised an exception; run again",
     "bad_function": "the function behind {who} failed in a way that no retry can cure",
 }
 
 
-def _any_of(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(patterns), re.IGNORECASE)
-
-
-# "Exceeded your current quota" isn't here: Gemini also says that of its per-minute limits.
-_QUOTA = _any_of(
-    r"insufficient[_ ](quota|credits?|balance|funds)",
-    r"credit balance is too low|billing_(hard_limit|not_active|error)",
-    r"reached your specified \w* ?API usage limits|budget has been exceeded",
-)
-_AUTH = _any_of(
-    r"invalid[_ ](x-)?api[_ -]key|api[_ ]key[_ ](is )?(invalid|not valid|expired)",
-    r"incorrect api key|authentication_?error|missing (\w+ ){0,2}(api[_ ]key|credentials)",
-)
-_OVERFLOW = _any_of(
-    r"context[_ ](length|window|size|limit)|(prompt|input) is too long|maximum model length",
-    r"input token count.{0,40}exceeds|too many (input )?tokens|request_too_large",
-)
-_FILTER = _any_of(
-    r"content[_ ](filter|policy|management policy)|invalid_prompt|data_inspection_failed",
-    r"(input|prompt) was flagged",
-)
-_NO_MODEL = _any_of(
-    r"model_not_found|(unknown|invalid|no such) model\b|not a valid model",
-    r"\bmodel( \S+)? (does not|doesn't|not) (exist|found)",
-)
-_PARAMETER = _any_of(
-    r"unsupported_(parameter|value)|(unsupported|unknown) (parameter|value)",
-    r"unrecognized request argument|does not support parameters?|extra inputs are not permitted",
-)
-_FORMAT = _any_of(
-    r"response_?(format|schema|mime_?type)|json[_ ]?(schema|object|mode)|output_format",
-    r"output_config\.format|structured[_ ]outputs?|guided[_ ](json|decoding)|parse grammar",
-)
 _BY_WORDING = (
-    (_AUTH, "auth"),
-    (_OVERFLOW, "context_overflow"),
-    (_FILTER, "content_filter"),
-    (_NO_MODEL, "unknown_model"),
-    (_PARAMETER, "setup"),
+    (wording.BAD_GENERATION, "invalid_reply"),
+    (wording.AUTH, "auth"),
+    (wording.OVERFLOW, "context_overflow"),
+    (wording.FILTER, "content_filter"),
+    (wording.NOT_FOR_CHAT, "not_for_chat"),
+    (wording.NO_MODEL, "unknown_model"),
+    (wording.PARAMETER, "setup"),
 )
 _BY_STATUS = {
     403: "auth",
@@ -106,24 +90,33 @@ def kind_of(failure: Failure) -> str:
 
 def _kind_of_http(failure: Failure) -> str:
     status, said = failure.status, _said(failure)
-    if status == 402 or _QUOTA.search(said):
+    if status == 402 or wording.QUOTA.search(said):
         return "quota"
     if status == 429:
         return "quota" if re.search(r'"quotaId":\s*"\w*PerDay', failure.body) else "rate_limit"
     if status == 401:
         return "auth"
+    if wording.FULL.search(said):
+        return "server_full"
+    if wording.NO_ROUTE.search(said):
+        return "unknown_model"
     if status >= 500:
-        return "context_overflow" if _OVERFLOW.search(said) else "server"
+        return "context_overflow" if wording.OVERFLOW.search(said) else "server"
     if status < 400:
         return "setup" if status >= 300 else "server"
     worded = (kind for pattern, kind in _BY_WORDING if pattern.search(said))
     return next(worded, _BY_STATUS.get(status, "bad_request"))
 
 
+def complains(failure: Failure, about: re.Pattern[str]) -> bool:
+    """Whether the server rejected a part of the request, which `about` finds in its words."""
+    is_rejection = kind_of(failure) in ("bad_request", "setup", "server", "unknown_model")
+    return is_rejection and bool(about.search(_said(failure)))
+
+
 def rejects_format(failure: Failure) -> bool:
     """Whether the complaint is about `response_format`, so that a weaker one may do."""
-    about_request = kind_of(failure) in ("bad_request", "setup", "server", "unknown_model")
-    return about_request and bool(_FORMAT.search(_said(failure)))
+    return complains(failure, wording.FORMAT) and not complains(failure, wording.SYSTEM_MESSAGE)
 
 
 def retry_after(failure: Failure) -> float:
@@ -142,24 +135,31 @@ def retry_after(failure: Failure) -> float:
 
 
 def detail_of(failure: Failure) -> str:
-    message, _ = _message_and_codes(failure.body)
-    return f"HTTP {failure.status}: {message}" if failure.status else message
+    message, _ = wording.message_and_codes(failure.body)
+    status = f"HTTP {failure.status}" if failure.status else ""
+    return ": ".join(filter(None, (failure.server, status, message)))
+
+
+def cause(kind: str, endpoint: Endpoint, detail: str) -> str:
+    """For a line about a retry."""
+    return f"{kind} ({shown(detail, endpoint)})" if detail else kind
 
 
 def fault(kind: str, endpoint: Endpoint, detail: str = "") -> Fault:
     """A fault whose message is one line that names the cure, followed by `detail`."""
     url = public_url(endpoint.base_url) if endpoint.base_url else None
+    place = f"on {len(endpoint.replicas)} servers" if endpoint.replicas else f"at {url}"
     message = _MESSAGES[kind].format(
-        who=f"{endpoint.model} at {url}" if url else endpoint.model,
+        who=f"{endpoint.model} {place}" if url else endpoint.model,
         timeout=endpoint.timeout,
-        key_variable="OPENAI_API_KEY"
+        key_variable=key_variable(url)
         if url and endpoint.backend != "litellm"
         else "the provider's variable, such as OPENAI_API_KEY or ANTHROPIC_API_KEY",
         and_url=", and --base-url, which usually ends in /v1" if url else "",
         reach="start the server, or correct --base-url" if url else "check the network",
     )
     line = f"{message} ({said})" if (said := shown(detail, endpoint)) else message
-    retryable = kind in RETRIED or kind == "invalid_reply"
+    retryable = kind in RETRIED - {"web_page"} or kind == "invalid_reply"
     return Fault(kind=kind, message=_printable(line), retryable=retryable)
 
 
@@ -175,23 +175,4 @@ def _printable(text: str) -> str:
 
 
 def _said(failure: Failure) -> str:
-    return " ".join(_message_and_codes(failure.body))
-
-
-def _message_and_codes(body: str) -> tuple[str, str]:
-    """The server's own words, without the echo of our request that some add to them."""
-    try:
-        error = json.loads(body)
-    except (ValueError, RecursionError):
-        return body, ""
-    for _ in range(3):
-        if isinstance(error, list) and error:
-            error = error[0]
-        if isinstance(error, dict):
-            error = error.get("error") or error.get("detail") or error
-    if not isinstance(error, dict):
-        return str(error), ""
-    codes = " ".join(str(error.get(key) or "") for key in ("code", "type", "status", "param"))
-    if "msg" in error:  # FastAPI's way
-        return f"{error.get('loc', '')} {error['msg']}", codes
-    return str(error.get("message") or body), codes
+    return " ".join(wording.message_and_codes(failure.body))

@@ -1,13 +1,14 @@
 """The one policy for replies, live or from a batch: which to accept, and how to ask again."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from rubricjudge.backends import faults
-from rubricjudge.backends.calls import Failure, Reply, Unreadable
-from rubricjudge.backends.messages import tokens_if_cut
-from rubricjudge.backends.providers.prices import OUTPUT_LIMITS
+from rubricjudge.backends.calls import Endpoint, Failure, Reply, Unreadable
+from rubricjudge.backends.cut_prompts import proof_of_cut
+from rubricjudge.backends.providers.prices import OUTPUT_LIMITS, output_limit
+from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.model.chat.parts import Message
 
 T = TypeVar("T")
@@ -42,14 +43,14 @@ def unless_aborted(outcome: Reply | Failure) -> Reply | Failure:
 def check(
     outcome: Reply | Failure,
     messages: Sequence[Message],
-    params: Mapping[str, Any],
+    endpoint: Endpoint,
     *,
     had_room: bool,
     as_given: bool = False,
 ) -> Reply | Rejection:
     """Accept only a reply that the model finished, to a prompt that it read in full.
 
-    `messages` and `params` are what was sent. `had_room` says that we had already raised the
+    `messages` are what was sent. `had_room` says that we had already raised the
     output limit, which is done once. For `as_given`, see `Request`.
     """
     outcome = unless_aborted(outcome)
@@ -58,16 +59,28 @@ def check(
         if had_room and kind in ("bad_request", "context_overflow", "setup"):
             kind = "truncated"  # The server rejected our raised limit, not the user's settings.
         return Rejection(kind, faults.detail_of(outcome))
-    is_whole = outcome.finish == "stop" or (as_given and _is_models_own_end(outcome, params))
+    if proof := proof_of_cut(messages, outcome):
+        return Rejection("prompt_cut", proof)
+    is_whole = outcome.finish == "stop" or (as_given and _is_models_own_end(outcome, endpoint))
     if not is_whole and outcome.finish == "length":
-        room = {} if had_room else _more_room(params, outcome)
+        room = {} if had_room else _more_room(endpoint, outcome)
         return Rejection("truncated", f"last reply: {outcome.text or 'empty'}", room)
     if not is_whole:
         return Rejection(outcome.finish, outcome.text or "")
-    if sent := tokens_if_cut(messages, outcome.usage):
-        counts = f"it reports {outcome.usage.input_tokens:,} tokens of at least {sent:,}"
-        return Rejection("prompt_cut", counts)
-    return outcome
+    return outcome if as_given else _with_misplaced_answer(outcome)
+
+
+def _with_misplaced_answer(reply: Reply) -> Reply | Rejection:
+    """A server's reasoning parser can take a whole reply for thinking, and leave no content.
+
+    Thinking that doesn't end in JSON is no answer, whatever drafts of one it holds.
+    """
+    if (reply.text or "").strip() or not (thinking := (reply.reasoning or "").strip()):
+        return reply
+    if thinking.removesuffix("```").rstrip().endswith(("}", "]")):
+        return replace(reply, text=thinking, reasoning=None)
+    detail = "the reply was all reasoning, with no content; check the server's reasoning parser"
+    return Rejection("invalid_reply", detail)
 
 
 def read(text: str | None, reader: Callable[[str], T]) -> T | Rejection:
@@ -88,15 +101,24 @@ def reask(messages: Sequence[Message], reply: str, complaint: str) -> list[Messa
     return [*messages, {"role": "assistant", "content": reply}, {"role": "user", "content": again}]
 
 
-def _is_models_own_end(reply: Reply, params: Mapping[str, Any]) -> bool:
+def output_limit_named(endpoint: Endpoint, tokens: int) -> dict[str, int]:
+    """Under the user's name for it, else the model's: OpenAI's newer ones reject `max_tokens`."""
+    listed = table_entry(endpoint.model)
+    is_newer = listed.get("litellm_provider") == "openai" and listed.get("supports_reasoning")
+    usual = "max_completion_tokens" if is_newer else "max_tokens"
+    return {next((name for name in OUTPUT_LIMITS if name in endpoint.params), usual): tokens}
+
+
+def _is_models_own_end(reply: Reply, endpoint: Endpoint) -> bool:
     """Whether it refused in words, or ran into an output limit that the user set."""
-    at_users_limit = reply.finish == "length" and any(name in params for name in OUTPUT_LIMITS)
+    at_users_limit = reply.finish == "length" and any(n in endpoint.params for n in OUTPUT_LIMITS)
     return bool(reply.text) and (reply.finish == "refusal" or at_users_limit)
 
 
-def _more_room(params: Mapping[str, Any], cut: Reply) -> dict[str, int]:
-    for name in OUTPUT_LIMITS:
-        if isinstance(limit := params.get(name), int) and limit > 0:
-            return {name: 4 * limit}
-    used = cut.usage.output_tokens or len(cut.text or "")
-    return {"max_tokens": max(2 * used, _LEAST_EXTRA_ROOM)}
+def _more_room(endpoint: Endpoint, cut: Reply) -> dict[str, int]:
+    """Empty if the reply already had all the room that the model allows."""
+    limit = output_limit(endpoint.params)
+    had = limit or cut.usage.output_tokens
+    wanted = 4 * limit if limit else max(2 * (had or len(cut.text or "")), _LEAST_EXTRA_ROOM)
+    allowed = min(wanted, table_entry(endpoint.model).get("max_output_tokens") or wanted)
+    return output_limit_named(endpoint, allowed) if allowed > had else {}

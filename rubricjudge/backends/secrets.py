@@ -135,7 +135,11 @@ def _secrets(endpoint: Endpoint) -> Iterator[str]:
     yield (endpoint.api_key or "").strip()
     yield from _named_secrets(endpoint.params)
     yield from (key for key in _named_secrets(os.environ) if len(key) >= _DISTINCTIVE_LENGTH)
-    url = endpoint.base_url or ""
+    for url in {endpoint.base_url or "", *endpoint.replicas}:
+        yield from _secrets_in_url(url)
+
+
+def _secrets_in_url(url: str) -> Iterator[str]:
     yield basic_token(url) or ""
     values = _split(url)["userinfo"].split(":", 1)
     for pair in url_query(url).split("&"):

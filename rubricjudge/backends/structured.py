@@ -45,7 +45,7 @@ class FormatFallback:
         if self.mode <= sent_mode:
             self.mode = sent_mode + 1
             message = "%s rejected the reply format %s; falling back to %s"
-            _log.info(message, self._model, MODES[sent_mode], MODES[self.mode])
+            _log.warning(message, self._model, MODES[sent_mode], MODES[self.mode])
         return True
 
 

@@ -43,16 +43,19 @@ class _LogLines(logging.Handler):
 
 @contextmanager
 def logging_to_stderr() -> Iterator[None]:
-    """Print the library's warnings while a command runs. `show_log` adds its other messages."""
-    handler, level = _LogLines(), _log.level
+    """Print warnings, and the first retry of each kind. `show_log` adds the other messages."""
+    handler, retries = _LogLines(), _log.getChild("retries")
+    level, retries_level = _log.level, retries.level
     _log.addHandler(handler)
     _log.setLevel(logging.WARNING)
+    retries.setLevel(logging.INFO)
     try:
         with _showing_input_warnings():
             yield
     finally:
         _log.removeHandler(handler)
         _log.setLevel(level)
+        retries.setLevel(retries_level)
 
 
 @contextmanager

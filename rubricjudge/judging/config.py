@@ -1,7 +1,8 @@
 """What the user asked for, as plain data: one judge, or a panel or cascade of them."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,18 +10,21 @@ from urllib.parse import urlsplit
 
 from rubricjudge.backends.cache import CacheChoice
 from rubricjudge.backends.calls import ChatFunction, Endpoint
+from rubricjudge.backends.secrets import public_url
 from rubricjudge.judging.options import Options, Scope, in_scope
 from rubricjudge.judging.presets import CriteriaPerCall, find_preset
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 
 Kind = Literal["chat", "function", "embedded", "panel", "cascade"]
+BaseUrl = str | Sequence[str] | None
 
 EMBEDDED = "local"
 FUNCTION = "function"  # The `backend` that a grade records for a user's function.
 # As a reasoning effort, this sends none, whatever the preset says.
 DEFAULT_EFFORT = "default"
 NO_FIT_FOR_A_CASCADE = "a cascade's probabilities aren't one judge's; fit its first judge instead"
+_NEXT_URL = re.compile(r"\s*,\s*(?=https?://)", re.IGNORECASE)
 _GROUP_OPTIONS = in_scope(Scope.TASK, Scope.GROUP)
 _ENDPOINT_OPTIONS = {each.name for each in fields(Endpoint)}.intersection(Options.model_fields)
 
@@ -30,7 +34,7 @@ class JudgeConfig:
     """`Judge`'s arguments; or `members`, which are a panel, or with `confidence` a cascade."""
 
     model: str | None = None
-    base_url: str | None = field(default=None, repr=False)
+    base_url: BaseUrl = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
     reasoning_effort: str | None = None
     concurrency: int = 16
@@ -54,6 +58,19 @@ class JudgeConfig:
     def gives_probabilities(self) -> bool:
         return self.kind not in ("chat", "function") or self.options.samples > 1
 
+    @property
+    def urls(self) -> tuple[str, ...]:
+        """The servers' addresses, sorted, so that the order they were given in changes nothing."""
+        given = self.base_url
+        if given is None or given == "":
+            return ()
+        listed = _NEXT_URL.split(given) if isinstance(given, str) else given
+        if not (
+            isinstance(listed, list | tuple) and listed and all(isinstance(u, str) for u in listed)
+        ):
+            raise InputError("base_url should be a server's address, or a list of one or more")
+        return tuple(sorted(set(listed), key=public_url))
+
     def resolved(self) -> "JudgeConfig":
         """Validated, with the preset's and the environment's defaults filled in."""
         if self.members:
@@ -64,10 +81,12 @@ class JudgeConfig:
         _validate_count("concurrency", self.concurrency)
         if self.criteria_per_call not in (None, "all"):
             _validate_count('criteria_per_call, unless it is "all",', self.criteria_per_call)
-        if self.base_url:
-            _validate_base_url(self.base_url, model)
+        urls = self.urls
+        for url in urls:
+            _validate_base_url(url, model)
         config = replace(
             self,
+            base_url=urls if len(urls) > 1 else next(iter(urls), None),
             model=model or EMBEDDED,
             reasoning_effort=self.reasoning_effort or preset.reasoning_effort,
             criteria_per_call=self.criteria_per_call or preset.criteria_per_call,
@@ -112,7 +131,8 @@ class JudgeConfig:
         settings["params"] = {name: value for name, value in params.items() if value is not None}
         return Endpoint(
             model=self.model or EMBEDDED,
-            base_url=self.base_url,
+            base_url=next(iter(urls := self.urls), None),
+            replicas=urls if len(urls) > 1 else (),
             api_key=self.api_key,
             concurrency=self.concurrency,
             function=self.function,

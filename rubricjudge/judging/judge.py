@@ -12,7 +12,7 @@ from rubricjudge.backends.cache import CacheChoice
 from rubricjudge.backends.calls import ChatFunction
 from rubricjudge.backends.loop import Flow, awaiting, blocking
 from rubricjudge.judging.build import build_grader
-from rubricjudge.judging.config import JudgeConfig, overridden
+from rubricjudge.judging.config import BaseUrl, JudgeConfig, overridden
 from rubricjudge.judging.grader import Grader, TaskLike, gradable
 from rubricjudge.judging.judge_file import read_judge_file, write_judge_file
 from rubricjudge.judging.options import Options
@@ -43,7 +43,8 @@ class Judge:
         model: Any litellm model; with `base_url`, the name that the server knows; or
             `local:NAME_OR_FOLDER`. The default is the preset's, then `RUBRICJUDGE_MODEL`, then
             the embedded judge.
-        base_url: An OpenAI-compatible server, such as `http://localhost:8000/v1`.
+        base_url: An OpenAI-compatible server, such as `http://localhost:8000/v1`; or a list of
+            servers that all have this model.
         api_key: The default is the provider's environment variable.
         reasoning_effort: Such as `low` or `high`. `default` sends none, whatever the preset says.
         concurrency: The most requests in flight at once.
@@ -67,7 +68,7 @@ class Judge:
         self,
         model: str | None = None,
         *,
-        base_url: str | None = None,
+        base_url: BaseUrl = None,
         api_key: str | None = None,
         reasoning_effort: str | None = None,
         concurrency: int = 16,

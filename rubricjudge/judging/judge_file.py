@@ -20,8 +20,8 @@ from rubricjudge.model.errors import InputError
 
 FORMAT = 1
 
-_TEXTS = ("model", "base_url", "reasoning_effort", "preset")
-_OF_ONE = (*_TEXTS, "concurrency", "criteria_per_call")
+_TEXTS = ("model", "reasoning_effort", "preset")
+_OF_ONE = ("model", "base_url", "reasoning_effort", "preset", "concurrency", "criteria_per_call")
 _KEYS = (*_OF_ONE, "options", "panel", "cascade", "confidence")
 _SET_BY_PRESETS = {name for each in PRESETS.values() for name in each.options.model_fields_set}
 
@@ -44,7 +44,8 @@ def to_definition(config: JudgeConfig) -> dict[str, Any]:
         settings = {"panel": members}
     else:
         settings = {name: getattr(config, name) for name in _OF_ONE}
-        settings["base_url"] = config.base_url and storable_url(config.base_url)
+        urls = [storable_url(url) for url in config.urls]
+        settings["base_url"] = urls if len(urls) > 1 else next(iter(urls), None)
         if config.kind == "function":  # For a host's log, which says what judged.
             settings[FUNCTION] = settings.pop("model")
     return {name: value for name, value in (settings | chosen).items() if value not in (None, {})}

@@ -165,7 +165,7 @@ def test_what_is_unknown_is_not_free(fake):
         (FakeReply(status=500), "server", 3),
         (FakeReply(status=529), "server", 3),
         (FakeReply(status=502, body="<html>Bad gateway</html>"), "server", 3),
-        (FakeReply(body="<html>Hello</html>"), "server", 3),
+        (FakeReply(body='{"choices": [{"mess'), "server", 3),
         (FakeReply(drop=True), "connection", 3),
     ],
 )

@@ -6,7 +6,7 @@ import httpx2
 
 from rubricjudge.backends.calls import Failure
 from rubricjudge.backends.secrets import public_url, url_query
-from rubricjudge.backends.transports.direct import proxy_for
+from rubricjudge.backends.transports.network import proxy_for
 
 _SDK_HEADERS = ("host", "accept", "accept-encoding", "content-length", "content-type", "user-agent")
 

@@ -27,6 +27,7 @@ class Ticket:
 
     window: int
     tokens: int
+    in_flight: int
 
 
 class Pacer:
@@ -52,7 +53,11 @@ class Pacer:
             await self.slots.unless_stopped(self._limits.acquire(tokens), run_state)
             if (waited := monotonic() - began) >= _SHORTEST_LOGGED_WAIT:
                 _log.debug("Waited %.1f s for the rate limit of %s", waited, self._model)
-        return Ticket(self._concurrency.window, tokens)
+        return Ticket(self._concurrency.window, tokens, self.slots.in_use)
+
+    def in_flight_with(self, ticket: Ticket) -> int:
+        """How many requests were open, this one included, when it went or now."""
+        return max(ticket.in_flight, self.slots.in_use)
 
     def report(self, ticket: Ticket, outcome: Reply | Failure) -> None:
         before = self._concurrency.limit
@@ -61,7 +66,9 @@ class Pacer:
         if isinstance(outcome, Reply):
             self.completions += 1
             self._concurrency.succeeded()
-        elif faults.kind_of(outcome) == "rate_limit" and self._concurrency.refused(ticket.window):
+        elif (kind := faults.kind_of(outcome)) == "server_full":
+            self._concurrency.overflowed(ticket.window, self.in_flight_with(ticket))
+        elif kind == "rate_limit" and self._concurrency.refused(ticket.window):
             self._pause_all(faults.retry_after(outcome))
         if (now := self._concurrency.limit) != before:
             _log.info("Requests in flight to %s: up to %d, from %d", self._model, now, before)
@@ -118,8 +125,16 @@ class AdaptiveConcurrency:
         self._pressure += 1
         if self._pressure < 3 + self.limit / 8:
             return False
+        return self._fall(self.limit)
+
+    def overflowed(self, window: int, in_flight: int) -> None:
+        """The server's buffer was too small for so many requests, which one failure proves."""
+        if window == self.window:
+            self._fall(min(in_flight, self.limit))
+
+    def _fall(self, too_many: int) -> bool:
         step_from, self._before_step = self._before_step, None
-        self.limit = step_from or max(self.limit // 2, 1)
+        self.limit = step_from or max(too_many // 2, 1)
         self._patience = min(4 * self._patience, _MOST_PATIENCE) if step_from else 1
         self.window += 1
         self._pressure, self._successes = 0.0, 0

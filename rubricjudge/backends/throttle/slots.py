@@ -38,6 +38,10 @@ class Slots:
                 self._free += 1
                 self._hand_on()
 
+    @property
+    def in_use(self) -> int:
+        return self._size - self._free
+
     def resize(self, size: int) -> None:
         self._free += size - self._size
         self._size = size

@@ -15,8 +15,13 @@ from typing import Any
 
 from rubricjudge.backends import structured
 from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
+from rubricjudge.backends.providers import wording
+from rubricjudge.backends.providers.hosts import key_from_environment
 from rubricjudge.backends.providers.prices import price_for
 from rubricjudge.backends.providers.usage import litellm_usage
+from rubricjudge.backends.transports.completion import not_json
+from rubricjudge.backends.transports.network import chain_of, network_failure, trusting_bundle
+from rubricjudge.backends.transports.ollama import OllamaWindow
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.usage import Usage
 
@@ -27,11 +32,15 @@ _SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
+_OLLAMAS_ADDRESS = "http://localhost:11434"
 
 
 class LitellmTransport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        route, _, name = endpoint.model.partition("/")
+        url = endpoint.base_url or os.environ.get("OLLAMA_API_BASE") or _OLLAMAS_ADDRESS
+        self._ollama = OllamaWindow(url, name) if route in ("ollama", "ollama_chat") else None
 
     def load(self) -> None:
         _litellm()
@@ -47,15 +56,18 @@ class LitellmTransport:
             completion = await _litellm().acompletion(
                 **{**target, **ours, "messages": deepcopy(list(messages))}
             )
-            return replace(
-                _reply(completion, litellm_usage(completion, self._endpoint)), completion=completion
-            )
+            reply = _reply(completion, litellm_usage(completion, self._endpoint))
         except Exception as error:
             return _failure(error)
+        reply = replace(reply, completion=completion)
+        return await self._ollama.added_to(reply, {}) if self._ollama else reply
 
     def _route(self, params: Mapping[str, Any]) -> dict[str, Any]:
         endpoint = self._endpoint
-        given = {"api_base": endpoint.base_url, "api_key": (endpoint.api_key or "").strip()}
+        key, url = endpoint.api_key, endpoint.base_url
+        if url and not key and endpoint.model.startswith("openai/"):
+            key = key_from_environment(url)
+        given = {"api_base": url, "api_key": (key or "").strip()}
         return {**params, "model": endpoint.model, **{k: v for k, v in given.items() if v}}
 
 
@@ -69,6 +81,10 @@ def _litellm() -> Any:
     litellm.suppress_debug_info = True
     # Otherwise the first call would import this, and that would count against its time-out.
     import_module("openai.resources")
+    # litellm's clients share this context, which knows only SSL_CERT_FILE.
+    context = import_module("litellm.llms.custom_httpx.http_handler").get_ssl_configuration()
+    if isinstance(context, ssl.SSLContext):
+        trusting_bundle(context)
     return litellm
 
 
@@ -84,7 +100,8 @@ def _reply(completion: Any, usage: Usage) -> Reply:
     finish = FINISHES.get(native) or FINISHES.get(choice.finish_reason, "stop")
     text = message.content if isinstance(message.content, str) else None
     calls = [call.model_dump(exclude_none=True) for call in message.tool_calls or ()]
-    return Reply(text, finish, usage, tool_calls=calls, model=completion.model)
+    thinking = getattr(message, "reasoning_content", None)
+    return Reply(text, finish, usage, tool_calls=calls, model=completion.model, reasoning=thinking)
 
 
 def _extra(part: Any, name: str) -> Any:
@@ -96,17 +113,14 @@ def _failure(error: Exception) -> Failure:
     import aiohttp
     import httpx
 
-    chain = _chain(error)
+    if failure := network_failure(error):
+        return failure
+    chain = chain_of(error)
     for link in chain:
         if isinstance(link, httpx.HTTPStatusError):
             response = link.response
             return Failure("http", response.text, response.status_code, dict(response.headers))
-    no_connection = (
-        aiohttp.ClientConnectorError,
-        ConnectionRefusedError,
-        socket.gaierror,
-        ssl.SSLCertVerificationError,
-    )
+    no_connection = (aiohttp.ClientConnectorError, ConnectionRefusedError, socket.gaierror)
     causes: list[tuple[Any, Any]] = [
         (no_connection, "unreachable"),
         ((httpx.InvalidURL, aiohttp.InvalidURL, ImportError), "setup"),
@@ -123,12 +137,14 @@ def _failure(error: Exception) -> Failure:
 
 def _unexplained(error: Exception, chain: Sequence[BaseException]) -> Failure:
     """A failure with no HTTP error beneath it: litellm's own checks, or junk sent as a 200."""
-    if any(isinstance(link, json.JSONDecodeError) for link in chain):
-        return Failure("server", "its answer wasn't JSON")
+    for link in chain:
+        if isinstance(link, json.JSONDecodeError):
+            return not_json(link.doc)
     if "LLM Provider NOT provided" in str(error):
         return Failure("setup", "unknown provider: write PROVIDER/MODEL, or give --base-url")
-    if re.search("Missing credentials|api_key client option must be set", str(error)):
-        return Failure("auth", "no key is set")  # litellm calls this a 500.
+    if wording.NO_KEY.search(str(error)):  # litellm calls this a 500.
+        named = re.findall(r"\b[A-Z_]+_API_KEY\b", str(error))
+        return Failure("auth", f"{named[0]} isn't set" if named else "no key is set")
     status = getattr(error, "status_code", None)
     if not isinstance(status, int):
         return Failure("setup", _words(error))
@@ -137,11 +153,3 @@ def _unexplained(error: Exception, chain: Sequence[BaseException]) -> Failure:
 
 def _words(error: BaseException) -> str:
     return str(error).partition("\nTraceback")[0] or type(error).__name__
-
-
-def _chain(error: BaseException | None) -> list[BaseException]:
-    chain: list[BaseException] = []
-    while error is not None and error not in chain:
-        chain.append(error)
-        error = error.__cause__ or error.__context__
-    return chain

@@ -102,7 +102,10 @@ Model = Annotated[
         "Default: the preset's, RUBRICJUDGE_MODEL, or the embedded judge.",
     ),
 ]
-BaseUrl = Annotated[str | None, judge_option(metavar="URL", help="An OpenAI-compatible server.")]
+BaseUrl = Annotated[
+    str | None,
+    judge_option(metavar="URL", help="An OpenAI-compatible server; or its replicas, with commas."),
+]
 ApiKey = Annotated[
     str | None, judge_option(metavar="KEY", help="Default: the provider's environment variable.")
 ]

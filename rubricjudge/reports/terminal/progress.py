@@ -1,7 +1,7 @@
 """How a long run is going, on stderr. A quick run prints nothing."""
 
 import threading
-from collections import deque
+from collections import Counter, deque
 from time import monotonic
 
 from rich.console import Console
@@ -92,7 +92,13 @@ class Progress:
             parts.append(f"{_duration(now - self._started)} so far")
         parts += [dollars(spent.cost), ""]
         errors = counted(self._errors, "error"), "yellow" if self._errors else ""
-        return Text.assemble(", ".join(parts), errors)
+        return Text.assemble(", ".join(parts), errors, (self._retries(), "yellow"))
+
+    def _retries(self) -> str:
+        counts = Counter(self._run_state.retries.copy())
+        kinds = ", ".join(kind for kind, _ in counts.most_common(2))
+        total = counts.total()
+        return f", {total:,} {'retry' if total == 1 else 'retries'} ({kinds})" if total else ""
 
     def _rate(self, now: float, done: int) -> float:
         """The rate over a sliding window, so that a resumed run's burst of cache hits fades out."""

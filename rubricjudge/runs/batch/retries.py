@@ -40,8 +40,8 @@ class RowReader:
         before: RetryState,
     ) -> tuple[list[Verdict], RetryState]:
         """The verdicts in one row, and the new state of any criterion left without one."""
-        sent, params = self._prompt.request(inputs, asked).messages, self._endpoint.params
-        reply = replies.check(outcome, sent, params, had_room=bool(before.room))
+        sent = self._prompt.request(inputs, asked).messages
+        reply = replies.check(outcome, sent, self._endpoint, had_room=bool(before.room))
         if isinstance(reply, Rejection):
             state = self._after(reply, before)
             if reply.kind == "truncated" and not reply.room and len(asked) > 1:

@@ -4,10 +4,11 @@ import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rubricjudge.backends.calls import Endpoint, Request
+from rubricjudge.backends.calls import Request
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import submit
 from rubricjudge.judging.config import JudgeConfig, is_embedded
@@ -54,8 +55,8 @@ class ModelAgent:
                 "the embedded model only judges; name a provider's model as the agent, "
                 "or serve yours and add --agent-base-url"
             )
-        JudgeConfig(model, base_url=base_url).resolved()  # refuses a malformed address
-        endpoint = Endpoint(model, base_url, api_key, params=dict(params or {}), timeout=timeout)
+        at = JudgeConfig(model, base_url=base_url).resolved().endpoint()
+        endpoint = replace(at, api_key=api_key, params=dict(params or {}), timeout=timeout)
         self._client = Client(endpoint)
         self._system = bundled_prompt("ladder_agent.txt").strip()
         settings = endpoint_settings(endpoint)

@@ -1,0 +1,150 @@
+"""One model on several servers: which of them gets a request.
+
+A server's prefix cache holds only what it has read, so routing is by prefix. A task's calls stay on
+one server, and a new task goes where the longest opening of its prompt has been before.
+"""
+
+import logging
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count
+from time import monotonic
+
+from rubricjudge.backends import faults
+from rubricjudge.backends.calls import Endpoint, Failure, Reply
+from rubricjudge.backends.messages import texts
+from rubricjudge.backends.secrets import public_url
+from rubricjudge.backends.transports import Transport
+from rubricjudge.model.chat.parts import Message
+
+_SHORTEST_OPENING = 1024  # characters
+# Otherwise an opening that every task shares, such as a system prompt, would idle the others.
+_TASKS_BEFORE_SPREADING = 16
+_REMEMBERED = 16_384
+_FAILURES_IN_A_ROW = 3
+_FIRST_REST, _LONGEST_REST = 2.0, 300.0  # seconds
+_OF_THE_SERVER = (*faults.NEVER_SENT, "server", "connection", "timeout", "web_page")
+
+_log = logging.getLogger("rubricjudge")
+
+
+@dataclass(eq=False)
+class Replica:
+    """`rest` is how long it is passed over after a failure, and is 0 while it is sound."""
+
+    address: str
+    transport: Transport
+    in_flight: int = 0
+    last_chosen: int = 0
+    failures: int = 0
+    rest: float = 0.0
+    resting_until: float = 0.0
+    was_reported: bool = False
+
+
+@dataclass
+class _Prefix:
+    holders: list[Replica] = field(default_factory=list)
+    tasks: int = 0
+
+
+class Replicas:
+    """`choose` a server for each request, and `report` what became of it."""
+
+    def __init__(self, endpoint: Endpoint, connect: Callable[[Endpoint], Transport]) -> None:
+        self._endpoint = endpoint
+        self.all = [
+            Replica(public_url(url or ""), connect(replace(endpoint, base_url=url)))
+            for url in endpoint.replicas or [endpoint.base_url]
+        ]
+        self._prefixes: dict[Hashable, _Prefix] = {}
+        self._turns = count(1)
+
+    def choose(
+        self, messages: Sequence[Message], task: Hashable, failed: Sequence[Replica]
+    ) -> Replica:
+        """`failed` are the servers on which this request has failed, in order."""
+        if len(self.all) == 1:
+            return self.all[0]
+        now = monotonic()
+        live = [each for each in self.all if each.resting_until <= now] or self.all
+        chosen = self._by_prefix(messages, task, live)
+        if chosen in failed:
+            chosen = min(live, key=lambda each: (failed.count(each), each.in_flight))
+        if chosen.rest:  # Half-open: one request finds out whether it is back.
+            chosen.resting_until = now + _LONGEST_REST
+        chosen.in_flight += 1
+        return chosen
+
+    def report(
+        self, replica: Replica, outcome: Reply | Failure | None, failed: list[Replica]
+    ) -> bool:
+        """True if the request never arrived, and can go to a sound server at once.
+
+        `outcome` is None for a request that was abandoned. `failed` is added to.
+        """
+        if len(self.all) == 1:
+            return False
+        replica.in_flight -= 1
+        if outcome is None:
+            replica.resting_until = min(replica.resting_until, monotonic() + replica.rest)
+        elif isinstance(outcome, Failure) and faults.kind_of(outcome) in _OF_THE_SERVER:
+            failed.append(replica)
+            self._count_failure(replica, outcome)
+            return outcome.cause in faults.NEVER_SENT and any(
+                not each.rest and each not in failed for each in self.all
+            )
+        else:
+            replica.failures, replica.rest, replica.resting_until = 0, 0.0, 0.0
+        return False
+
+    def _count_failure(self, replica: Replica, failure: Failure) -> None:
+        replica.failures += 1
+        is_down = failure.cause in faults.NEVER_SENT or replica.failures >= _FAILURES_IN_A_ROW
+        if not is_down:
+            return
+        replica.rest = min(max(2 * replica.rest, _FIRST_REST), _LONGEST_REST)
+        replica.resting_until = monotonic() + replica.rest
+        if not replica.was_reported:
+            replica.was_reported = True
+            cause = faults.cause(faults.kind_of(failure), self._endpoint, faults.detail_of(failure))
+            _log.warning("passing over %s until it answers again: %s", replica.address, cause)
+
+    def _by_prefix(
+        self, messages: Sequence[Message], task: Hashable, live: Sequence[Replica]
+    ) -> Replica:
+        # The system message is left out, as all of a judge's requests share it.
+        text = next(texts([each for each in messages if each["role"] != "system"]), "")
+        own = self._prefix((hash(task), hash(text[:_SHORTEST_OPENING])) if task else hash(text))
+        if held := [each for each in own.holders if each in live]:
+            return held[0]
+        whole = "".join(texts([each for each in messages if each["role"] != "system"]))
+        openings = [self._prefix(key) for key in _openings(whole)]
+        chosen = min(_holders(openings, live), key=lambda each: (each.in_flight, each.last_chosen))
+        chosen.last_chosen = next(self._turns)
+        for prefix in (own, *openings):
+            prefix.tasks += 1
+            prefix.holders += [] if chosen in prefix.holders else [chosen]
+        return chosen
+
+    def _prefix(self, key: Hashable) -> _Prefix:
+        """The least recently used is forgotten."""
+        prefix = self._prefixes[key] = self._prefixes.pop(key, _Prefix())
+        if len(self._prefixes) > _REMEMBERED:
+            del self._prefixes[next(iter(self._prefixes))]
+        return prefix
+
+
+def _openings(text: str) -> Iterable[int]:
+    """Hashes of the first 1K, 2K, 4K... characters."""
+    doublings = range((len(text) // _SHORTEST_OPENING).bit_length())
+    return (hash(text[: _SHORTEST_OPENING << n]) for n in doublings)
+
+
+def _holders(openings: Sequence[_Prefix], live: Sequence[Replica]) -> Sequence[Replica]:
+    """The live servers that have read the longest of these, or now and then those that haven't."""
+    for prefix in reversed(openings):
+        if held := [each for each in live if each in prefix.holders]:
+            others = [each for each in live if each not in held]
+            return others if others and prefix.tasks % _TASKS_BEFORE_SPREADING == 0 else held
+    return live
