@@ -172,7 +172,7 @@ class Client:
         if isinstance(outcome, Failure) and faults.kind_of(outcome) != "context_overflow":
             raise self._failed(call, Rejection(faults.kind_of(outcome), faults.detail_of(outcome)))
         # A server that refuses a prompt for its length doesn't cut prompts.
-        if isinstance(outcome, Reply) and not cut_prompts.was_whole(reply, outcome):
+        if isinstance(outcome, Reply) and not cut_prompts.was_whole(call.messages, reply, outcome):
             counts = f"it reports {reply.usage.input_tokens:,} tokens, also for a longer one"
             raise self._failed(call, Rejection("prompt_cut", counts))
 

@@ -75,14 +75,17 @@ def lengthened(messages: Sequence[Message]) -> list[Message]:
     return [*messages[:at], {**messages[at], "content": content + padding}, *messages[at + 1 :]]
 
 
-def was_whole(first: Reply, longer: Reply) -> bool:
+def was_whole(messages: Sequence[Message], first: Reply, longer: Reply) -> bool:
     """`longer` answers the `lengthened` prompt.
 
     A count that falls far has left out what the server had cached, or the added words were the
-    first that didn't fit.
+    first that didn't fit. One that grows a little has just reached the window, unless it was too
+    low all along: a server that cuts out a prompt's middle lands a few tokens apart each time.
     """
-    before, after = first.usage.input_tokens, longer.usage.input_tokens
-    return _ADDED_WORDS // 2 <= after - before <= 4 * _ADDED_WORDS or after < before - _ADDED_WORDS
+    read = first.usage.input_tokens
+    growth = longer.usage.input_tokens - read
+    least = _ADDED_WORDS // 2 if _shortfall(messages, read, _DENSE) else 1
+    return least <= growth <= 4 * _ADDED_WORDS or growth < -_ADDED_WORDS
 
 
 def _fits_a_cut(messages: Sequence[Message], reply: Reply) -> bool:

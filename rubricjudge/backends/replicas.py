@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from time import monotonic
+from weakref import ref
 
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Endpoint, Failure, Reply
@@ -113,13 +114,12 @@ class Replicas:
     def _by_prefix(
         self, messages: Sequence[Message], task: Hashable, live: Sequence[Replica]
     ) -> Replica:
-        # The system message is left out, as all of a judge's requests share it.
-        text = next(texts([each for each in messages if each["role"] != "system"]), "")
-        own = self._prefix((hash(task), hash(text[:_SHORTEST_OPENING])) if task else hash(text))
+        own = self._prefix(_weakly(task))
         if held := [each for each in own.holders if each in live]:
             return held[0]
-        whole = "".join(texts([each for each in messages if each["role"] != "system"]))
-        openings = [self._prefix(key) for key in _openings(whole)]
+        # The system message is left out, as all of a judge's requests share it.
+        text = "".join(texts([each for each in messages if each["role"] != "system"]))
+        openings = [self._prefix(key) for key in _openings(text)]
         chosen = min(_holders(openings, live), key=lambda each: (each.in_flight, each.last_chosen))
         chosen.last_chosen = next(self._turns)
         for prefix in (own, *openings):
@@ -133,6 +133,11 @@ class Replicas:
         if len(self._prefixes) > _REMEMBERED:
             del self._prefixes[next(iter(self._prefixes))]
         return prefix
+
+
+def _weakly(task: Hashable) -> Hashable:
+    """A key that doesn't keep a task's texts in memory. A call with no task has one of its own."""
+    return ref(task) if hasattr(task, "__weakref__") else task or object()
 
 
 def _openings(text: str) -> Iterable[int]:
