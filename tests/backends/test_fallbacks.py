@@ -65,7 +65,7 @@ def delta(finish_reason=None, **fields):
         FakeReply(
             status=400,
             code="unsupported_value",
-            error="Unsupported value: 'messages[0].role' does not support 'system' with this model.",
+            error="Unsupported value: 'messages[0].role' does not support 'system' with this model",
         ),
         from_openrouter("Developer instruction is not enabled for models/gemma-3-27b-it"),
     ],
