@@ -6,10 +6,12 @@ TORCH := torch==2.13.0
 PROMPTFOO := promptfoo@0.121.20
 # Without its dependencies: they need a GPU, and its reward code doesn't.
 VERL := verl==0.9.1
-# For the TRL example, whose tests run offline.
-TOKENIZER := HuggingFaceTB/SmolLM2-135M-Instruct
+# The real servers run it, and the TRL example's tests need its tokenizer offline.
+TINY_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
+OLLAMA := ollama=0.24.0=cpu*
+LLAMA_CPP := llama.cpp=9222=cpu*
 
-.PHONY: bench demo test test-hosts lint
+.PHONY: bench demo test test-hosts test-servers lint
 
 demo: .venv/.local
 	$(BIN)/rubricjudge grade examples/demo.jsonl --model local -o outputs/demo.jsonl
@@ -19,6 +21,9 @@ test: .venv/.dev
 
 test-hosts: .venv-hosts/.hosts .venv-hosts/.promptfoo
 	.venv-hosts/bin/pytest tests/integrations
+
+test-servers: .servers/ollama/.installed .servers/llama.cpp/.installed .servers/model/.fetched .venv/.dev
+	$(BIN)/pytest tests/servers
 
 bench: .venv/.local .venv-peers/.peers
 	$(BIN)/python benchmarks/peers.py
@@ -55,7 +60,7 @@ lint: .venv/.dev
 .venv-hosts/.hosts: pyproject.toml .venv-hosts/.torch
 	.venv-hosts/bin/pip install --quiet --editable . --group hosts
 	.venv-hosts/bin/pip install --quiet --no-deps --ignore-requires-python $(VERL)
-	.venv-hosts/bin/python -c "import transformers as t; t.AutoTokenizer.from_pretrained('$(TOKENIZER)')"
+	.venv-hosts/bin/python -c "import transformers as t; t.AutoTokenizer.from_pretrained('$(TINY_MODEL)')"
 	touch $@
 
 # No install scripts: some of its dependencies' would download browsers and model runtimes.
@@ -67,4 +72,20 @@ lint: .venv/.dev
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet "pip>=25.1"
 	.venv-peers/bin/pip install --quiet --group peers
+	touch $@
+
+# An environment for each: Ollama crashes if it finds llama.cpp's libraries beside its own.
+.servers/ollama/.installed: PACKAGE := $(OLLAMA)
+.servers/llama.cpp/.installed: PACKAGE := $(LLAMA_CPP)
+.servers/%/.installed: Makefile
+	@command -v micromamba >/dev/null || { \
+		echo "make test-servers needs micromamba on the PATH, to install $* from conda-forge." >&2; \
+		exit 1; }
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge "$(PACKAGE)"
+	touch $@
+
+.servers/model/.fetched: | .venv/.dev
+	$(BIN)/hf download $(TINY_MODEL) config.json generation_config.json model.safetensors \
+		special_tokens_map.json tokenizer.json tokenizer_config.json --local-dir $(@D) --quiet
 	touch $@
