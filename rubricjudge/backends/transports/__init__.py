@@ -7,6 +7,7 @@ from rubricjudge.backends.calls import Endpoint, Failure, Reply
 from rubricjudge.backends.transports.direct import DirectTransport
 from rubricjudge.backends.transports.function import FunctionTransport
 from rubricjudge.backends.transports.litellm import LitellmTransport
+from rubricjudge.backends.transports.traced import TracedTransport
 from rubricjudge.model.chat.parts import Message
 
 
@@ -22,6 +23,10 @@ class Transport(Protocol):
 
 
 def transport_for(endpoint: Endpoint) -> Transport:
+    return TracedTransport(_untraced(endpoint), endpoint)
+
+
+def _untraced(endpoint: Endpoint) -> Transport:
     if endpoint.function is not None:
         return FunctionTransport(endpoint.function, endpoint.concurrency)
     return DirectTransport(endpoint) if endpoint.is_direct else LitellmTransport(endpoint)
