@@ -20,6 +20,7 @@ from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.prompting.examples import as_guidelines
 from rubricjudge.judging.scheduler import Scheduler
+from rubricjudge.judging.telemetry import traced
 from rubricjudge.model.base import brief, located
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -58,7 +59,7 @@ class Grader:
 
         In a stopped run, tasks get what the cache holds and errors for the rest.
         """
-        grade = partial(self._grade, run_state=run_state)
+        grade = partial(traced, partial(self._grade, run_state=run_state))
         return as_finished(tasks, grade, self._scheduler.width, may_start)
 
     async def _grade(self, task: Task, run_state: RunState) -> Grade:
