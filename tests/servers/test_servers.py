@@ -132,6 +132,16 @@ def test_a_prompt_over_the_window_is_an_error(server, command, cli, tokens):
     assert is_judged(short)
 
 
+@pytest.mark.parametrize("digits", [WINDOW - 400, WINDOW - 150], ids=["fits", "over"])
+def test_a_chat_over_the_window_is_an_error_though_its_last_turn_fits(server, digits):
+    """Ollama drops early turns whole. Digits are a token each, so counting words can't tell."""
+    turns = [("user", "7" * digits), ("assistant", "Noted."), ("user", "Repeat:" + " note" * 200)]
+    request = Request([{"role": role, "content": text} for role, text in turns], as_given=True)
+    client = Client(Endpoint(MODEL, server.url, params={**PARAMS, "max_tokens": 5}))
+    error = submit(client.ask(request, str, RunState())).exception(PATIENCE)
+    assert (error and error.fault.kind) == (server.overflow_kind if digits > WINDOW - 200 else None)
+
+
 def test_prompts_that_fit_alone_but_not_together_are_all_graded(server, command, cli):
     if not isinstance(server, LlamaCpp):
         pytest.skip("only llama.cpp shares one window among parallel requests")
