@@ -123,6 +123,14 @@ class Exchange:
 
 
 @dataclass(frozen=True)
+class SentRequest:
+    """A request as it was sent, with no completion. `params` may hold a key."""
+
+    messages: Sequence[Message]
+    params: Mapping[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Failure:
     """A request that gave no completion. `body` is the error's text, and may hold a key.
 
@@ -162,3 +170,8 @@ class CallFailed(Exception):
         self.fault = fault
         self.usage = usage or Usage()
         self.exchanges = exchanges
+        self.unanswered: SentRequest | None = None  # the last request, if it got no completion
+
+    @property
+    def all_sent(self) -> list[Exchange | SentRequest]:
+        return [*self.exchanges, *([self.unanswered] if self.unanswered else [])]

@@ -28,6 +28,7 @@ from rubricjudge.backends.calls import (
     Failure,
     Reply,
     Request,
+    SentRequest,
     Unreadable,
 )
 from rubricjudge.backends.messages import sendable
@@ -81,6 +82,7 @@ class _Call:
     usage: Usage = NOTHING
     tool_calls: Sequence[Any] = ()
     exchanges: list[Exchange] = field(default_factory=list)
+    unanswered: SentRequest | None = None
 
     def raise_if_stopped(self) -> None:
         if self.run_state.stopped:
@@ -130,10 +132,14 @@ class Client:
         call = _Call(request, sendable(marked), caching, run_state, task, breaker, completions)
         call.raise_if_stopped()
         await self._load()
-        if request.schema and self.endpoint.uses_litellm:
-            value = await self._ask_through_instructor(call, read)
-        else:
-            value = await self._ask_directly(call, read)
+        try:
+            if request.schema and self.endpoint.uses_litellm:
+                value = await self._ask_through_instructor(call, read)
+            else:
+                value = await self._ask_directly(call, read)
+        except CallFailed as failure:
+            failure.unanswered = call.unanswered
+            raise
         run_state.answered += 1
         breaker.answered()
         return Answer(value, call.usage, call.tool_calls, call.exchanges)
@@ -254,6 +260,8 @@ class Client:
                 else:
                     outcome = await self._send(call, params)
                 self._pacer.report(ticket, outcome)
+                failed = isinstance(outcome, Failure)
+                call.unanswered = SentRequest(call.messages, params) if failed else None
                 if not (shape and self._format.weaken(mode, outcome)):
                     return outcome
 
