@@ -112,17 +112,20 @@ def basic_token(url: str) -> str | None:
 
 def scrub(text: str, endpoint: Endpoint) -> str:
     """The text without any key that a request to this endpoint could have carried."""
-    spellings = {
-        spelling
-        for secret in _secrets(endpoint)
-        for spelling in (secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1])
-    }
-    for secret in sorted(spellings - {""}, key=len, reverse=True):
+    for secret in sorted(spellings_of_secrets(endpoint), key=len, reverse=True):
         if len(secret) >= _DISTINCTIVE_LENGTH:
             text = text.replace(secret, _HIDDEN)
         else:
             text = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w|\.\w)", _HIDDEN, text)
     return text
+
+
+def spellings_of_secrets(endpoint: Endpoint) -> set[str]:
+    return {
+        spelling
+        for secret in _secrets(endpoint)
+        for spelling in (secret, quote(secret, safe="", errors="replace"), repr(secret)[1:-1])
+    } - {""}
 
 
 def _split(url: str) -> dict[str, str]:
