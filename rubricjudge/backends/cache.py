@@ -13,6 +13,8 @@ from typing import Any, Protocol
 import diskcache
 import platformdirs
 
+from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.tables import Note, Tables, remove_unused_pieces
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.run import RunState
 from rubricjudge.model.verdict import Fault
@@ -28,12 +30,17 @@ def default_folder() -> Path:
 
 
 def open_cache(choice: CacheChoice) -> "Cache | None":
+    folder = folder_of(choice)
+    return Cache(folder) if folder else None
+
+
+def folder_of(choice: CacheChoice) -> Path | None:
     """True is the default folder and False is no cache."""
     if isinstance(choice, bool):
-        return Cache(default_folder()) if choice else None
+        return default_folder() if choice else None
     if not isinstance(choice, str | os.PathLike) or not choice:
         raise InputError(f"cache should be a folder, True or False, not {choice!r}")
-    return Cache(Path(choice))
+    return Path(choice)
 
 
 class _InlineText(diskcache.Disk):  # type: ignore[misc]
@@ -71,7 +78,11 @@ class CacheStore(Protocol):
 
     def get(self, key: str, run_state: RunState) -> dict[str, Any] | None: ...
 
-    def put(self, key: str, entry: dict[str, Any], model: str, run_state: RunState) -> None: ...
+    def put(
+        self, key: str, entry: dict[str, Any], model: str, run_state: RunState, pieces: Pieces
+    ) -> None: ...
+
+    def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None: ...
 
 
 class Cache:
@@ -82,7 +93,7 @@ class Cache:
         with self._explained():
             # Entries quote the judged text, so only the owner may read them.
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._rows = diskcache.Cache(
+            self._rows = Tables(
                 str(self.folder),
                 disk=_InlineText,
                 eviction_policy="none",
@@ -94,30 +105,59 @@ class Cache:
                 sqlite_mmap_size=0,
                 sqlite_cache_size=1000,
             )
+            self._rows.create()
 
     def get(self, key: str, run_state: RunState) -> dict[str, Any] | None:
         """The entry, or None if it is absent or damaged. A failing disk stops the run."""
         try:
-            entry = json.loads(self._rows.get(key) or "null")
+            entry = _parsed(self._rows.get(key) or "null")
         except _STORAGE_FAULTS as error:
             run_state.stop(self._fault(error))
-            return None
-        except (ValueError, TypeError):
             return None
         if isinstance(entry, dict) and isinstance(n := entry.get("format"), int) and n > FORMAT:
             cure = "upgrade this one, or name another folder with --cache-dir"
             message = f"the cache in {self.folder} is from a newer rubricjudge; {cure}"
             run_state.stop(Fault(kind="cache", message=message, retryable=False))
-        # Each entry holds its own key, so a damaged index can't return another question's answer.
-        sound = isinstance(entry, dict) and (entry.get("format"), entry.get("key")) == (FORMAT, key)
-        return entry if sound else None
+        return entry if _is_sound(entry, key) else None
 
-    def put(self, key: str, entry: dict[str, Any], model: str, run_state: RunState) -> None:
-        """A failing disk stops the run, because the verdicts paid for after that would be lost."""
+    def put(
+        self,
+        key: str,
+        entry: dict[str, Any],
+        model: str,
+        run_state: RunState,
+        pieces: Pieces | None = None,
+    ) -> None:
+        """A failing disk stops the run, because the verdicts paid for after that would be lost.
+
+        `pieces` are those that the entry names, and that may not be stored yet.
+        """
+        value = json.dumps({"format": FORMAT, "key": key, **entry})
         try:
-            self._rows.set(key, json.dumps({"format": FORMAT, "key": key, **entry}), tag=model)
+            if pieces:
+                self._rows.set_with_pieces(key, value, model, pieces)
+            else:
+                self._rows.set(key, value, tag=model)
         except _STORAGE_FAULTS as error:
             run_state.stop(self._fault(error))
+
+    def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None:
+        value = json.dumps({"format": FORMAT, "key": note.key, **note.value})
+        try:
+            self._rows.set_note(note.key, note.name, value, model, pieces)
+        except _STORAGE_FAULTS as error:
+            run_state.stop(self._fault(error))
+
+    def notes(self, key: str) -> dict[str, dict[str, Any]]:
+        """The key's notes by name, oldest first, less any that are damaged."""
+        with self._explained():
+            rows = self._rows.notes(key)
+        notes = {name: _parsed(value) for name, value in rows}
+        return {name: note for name, note in notes.items() if _is_sound(note, key)}
+
+    def piece(self, id: str) -> bytes | None:
+        with self._explained():
+            return self._rows.piece(id)
 
     def by_model(self) -> list[ModelEntries]:
         query = "SELECT tag, COUNT(*), MIN(store_time), MAX(store_time) FROM Cache GROUP BY tag"
@@ -125,14 +165,19 @@ class Cache:
             return [ModelEntries(str(model), *rest) for model, *rest in database.execute(query)]
 
     def prune(self, *, older_than: float | None = None, model: str | None = None) -> int:
-        """Remove the entries that match every filter (`older_than` is in seconds); count them."""
+        """Remove the entries that match every filter (`older_than` is in seconds); count them.
+
+        The notes that match go too, and then the pieces that nothing uses any more.
+        """
         stored_before = None if older_than is None else time.time() - older_than
+        matches = "(:time IS NULL OR store_time < :time) AND (:model IS NULL OR tag = :model)"
+        filters = {"time": stored_before, "model": model}
         with self._database() as database:
-            removed = database.execute(
-                "DELETE FROM Cache WHERE (:time IS NULL OR store_time < :time)"
-                " AND (:model IS NULL OR tag = :model)",
-                {"time": stored_before, "model": model},
-            ).rowcount
+            database.execute("BEGIN IMMEDIATE")
+            removed = database.execute(f"DELETE FROM Cache WHERE {matches}", filters).rowcount
+            database.execute(f"DELETE FROM Notes WHERE {matches}", filters)
+            remove_unused_pieces(database)
+            database.execute("COMMIT")
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return removed
 
@@ -157,6 +202,18 @@ class Cache:
         cause = str(error) or "another process holds its lock"
         message = f"can't use the cache in {self.folder} ({cause}). {cure}"
         return Fault(kind="cache", message=message, retryable=False)
+
+
+def _parsed(value: Any) -> Any:
+    try:
+        return json.loads(value)
+    except (ValueError, TypeError):
+        return None
+
+
+def _is_sound(entry: object, key: str) -> bool:
+    """Each entry holds its own key, so a damaged index can't return another question's answer."""
+    return isinstance(entry, dict) and (entry.get("format"), entry.get("key")) == (FORMAT, key)
 
 
 def exists(folder: Path) -> bool:

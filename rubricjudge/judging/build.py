@@ -8,6 +8,7 @@ from typing import Any
 from rubricjudge.backends.budget import SpendingCap, budget_of
 from rubricjudge.backends.cache import CacheStore, open_cache
 from rubricjudge.backends.client import Client
+from rubricjudge.backends.records.redaction import Redactor
 from rubricjudge.backends.throttle.rates import Limiter
 from rubricjudge.backends.transports import Transport
 from rubricjudge.judging.config import JudgeConfig
@@ -68,7 +69,8 @@ def build_chat_evaluator(
 def cached_samples(
     model: Evaluator, cache: CacheStore | None, samples: int
 ) -> list[CachedEvaluator]:
-    return [CachedEvaluator(model, cache, sample) for sample in range(1, samples + 1)]
+    redactor = Redactor(model.endpoint if isinstance(model, ChatEvaluator) else None)
+    return [CachedEvaluator(model, cache, sample, redactor) for sample in range(1, samples + 1)]
 
 
 def _judge(

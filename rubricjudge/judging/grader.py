@@ -16,7 +16,7 @@ from rubricjudge.judging.evaluators.base import CachingEvaluator, in_batches, lo
 from rubricjudge.judging.files.context import FileContext
 from rubricjudge.judging.files.disk import Changed
 from rubricjudge.judging.files.gaps import changed
-from rubricjudge.judging.inputs import JudgeInput, VerdictResult
+from rubricjudge.judging.inputs import JudgeInput, Origin, VerdictResult
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.prompting.examples import as_guidelines
 from rubricjudge.judging.scheduler import Scheduler
@@ -111,17 +111,11 @@ class Grader:
         return as_conversation(task) if self._options.conversation else task
 
     def _inputs(self, task: Task) -> JudgeInput:
-        conditions = conditions_of(task.rubric)
-        inputs = JudgeInput(
-            task.final_answer,
-            reference=task.reference,
-            guidelines="\n\n".join(filter(None, (task.guidelines, self._examples))) or None,
-            rubric=(*conditions.values(), *task.rubric),
-            conditions=conditions,
-        )
-        if not self._options.show_prompt:
-            return inputs
-        return replace(inputs, prompt=task.prompt, context=task.context, tools=task.tools)
+        origin = origin_of(task, self.settings)
+        if not (origin.files or origin.examples):
+            return origin.inputs
+        guidelines = "\n\n".join(filter(None, (task.guidelines, self._examples))) or None
+        return replace(origin.inputs, guidelines=guidelines, origin=origin)
 
     def _lookup(
         self, inputs: JudgeInput, judged: Sequence[Criterion], run_state: RunState
@@ -188,6 +182,21 @@ def view_of(options: Options) -> dict[str, Any]:
     examples = {"examples_sha256": digest(as_guidelines(options.examples))}
     whole = {"conversation": True} if options.conversation else {}
     return {"show_prompt": options.show_prompt, **(examples if options.examples else {}), **whole}
+
+
+def origin_of(task: Task, settings: Mapping[str, Any]) -> Origin:
+    """The task as a judge with a grade's `settings` sees it, before files and worked examples."""
+    conditions = conditions_of(task.rubric)
+    inputs = JudgeInput(
+        task.final_answer,
+        reference=task.reference,
+        guidelines=task.guidelines or None,
+        rubric=(*conditions.values(), *task.rubric),
+        conditions=conditions,
+    )
+    if settings.get("show_prompt", True):
+        inputs = replace(inputs, prompt=task.prompt, context=task.context, tools=task.tools)
+    return Origin(inputs, task.files, settings.get("examples_sha256"))
 
 
 def _verdict(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from rubricjudge.backends.records.packing import Sent
 from rubricjudge.judging.files.context import FileContext
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.criterion import Criterion
@@ -19,6 +20,7 @@ class JudgeInput:
     `response` is the final answer, without its thinking trace, plus any `files` that fit in the
     prompt. `rubric` has every question that may be asked: the criteria, and the `conditions`, which
     are by their text. `settled` is set once no more verdicts are wanted, as after `stop_early`.
+    It has an `origin` if it holds more than its grade will: files' contents, or worked examples.
     """
 
     response: str
@@ -31,11 +33,25 @@ class JudgeInput:
     tools: Sequence[Any] = ()
     conditions: Mapping[str, Criterion] = field(default_factory=dict)
     settled: asyncio.Event = field(default_factory=asyncio.Event)
+    origin: "Origin | None" = None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a grade tells of an input: the task's own text, its files' paths, its examples' hash."""
+
+    inputs: JudgeInput
+    files: Sequence[str]
+    examples: str | None
 
 
 @dataclass(frozen=True)
 class VerdictResult:
-    """A verdict and what it cost. Its quotes have their offsets in the input's `response`."""
+    """A verdict and what it cost. Its quotes have their offsets in the input's `response`.
+
+    `exchanges` are the calls behind it, in order. They go no further up than the cache.
+    """
 
     verdict: Verdict
     usage: Usage = field(default_factory=Usage)
+    exchanges: Sequence[Sent] = ()

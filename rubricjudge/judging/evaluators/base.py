@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 from rubricjudge.backends.providers.prices import PlannedCall
@@ -117,4 +118,4 @@ def with_file_gaps(inputs: JudgeInput, result: VerdictResult) -> VerdictResult:
     """Note any files that couldn't be read. An `unmet` that might be their doing is an error."""
     if inputs.files is None:
         return result
-    return VerdictResult(with_gaps(result.verdict, inputs.files.workspace.gaps()), result.usage)
+    return replace(result, verdict=with_gaps(result.verdict, inputs.files.workspace.gaps()))

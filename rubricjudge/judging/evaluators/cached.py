@@ -1,4 +1,4 @@
-"""Puts the cache in front of one model, and makes the keys that it is stored under."""
+"""Puts the cache in front of one model."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -9,9 +9,13 @@ from pydantic import ValidationError
 
 from rubricjudge.backends.cache import CacheStore
 from rubricjudge.backends.providers.prices import PlannedCall
+from rubricjudge.backends.records.packing import Packer
+from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.redaction import Redactor
+from rubricjudge.backends.records.tables import Note
 from rubricjudge.judging.evaluators.base import Evaluator, lookup_all
+from rubricjudge.judging.evaluators.keys import input_key, origin_key, verdict_key
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
-from rubricjudge.judging.prompting.conversation import conversation, is_only_text
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import cache_key
 from rubricjudge.model.run import RunState
@@ -27,18 +31,31 @@ class _Asking:
     result: asyncio.Future[VerdictResult | None]
 
 
+@dataclass
+class _InputState:
+    """What is kept about an input while it is being judged. `keys` are by criterion id."""
+
+    of_input: str
+    keys: dict[str, str]
+    packer: Packer | None = None
+    is_origin_noted: bool = False
+
+
 class CachedEvaluator:
     """Stores each verdict as it arrives, and never an error. Each `sample` has its own keys.
 
     Single-flight: identical questions that are in flight together make one call, cache or no.
     """
 
-    def __init__(self, evaluator: Evaluator, cache: CacheStore | None, sample: int = 1) -> None:
+    def __init__(
+        self, evaluator: Evaluator, cache: CacheStore | None, sample: int, redactor: Redactor
+    ) -> None:
         self.settings = evaluator.settings
         self.criteria_per_call = evaluator.criteria_per_call
         self.concurrency = evaluator.concurrency
         self._evaluator, self._cache, self._sample = evaluator, cache, sample
-        self._keys: WeakKeyDictionary[JudgeInput, dict[str, str]] = WeakKeyDictionary()
+        self._redactor = redactor
+        self._states: WeakKeyDictionary[JudgeInput, _InputState] = WeakKeyDictionary()
         self._asking: dict[str, _Asking] = {}
 
     def lookup(
@@ -47,6 +64,8 @@ class CachedEvaluator:
         entry = self._cache.get(self.key(inputs, criterion), run_state) if self._cache else None
         if entry is None:
             return None
+        if inputs.files:  # The verdict may have been given on the same files at other paths.
+            self._note_origin(inputs, run_state)
         try:
             verdict = Verdict(**entry["verdict"], id=criterion.id)
             return VerdictResult(verdict, Usage(**entry["usage"]))
@@ -56,12 +75,29 @@ class CachedEvaluator:
     def store(
         self, inputs: JudgeInput, criterion: Criterion, result: VerdictResult, run_state: RunState
     ) -> None:
-        if self._cache and result.verdict.value is not None:
-            entry = {
-                "verdict": result.verdict.model_dump(exclude={"id"}, exclude_defaults=True),
-                "usage": result.usage.model_dump(exclude_defaults=True),
-            }
-            self._cache.put(self.key(inputs, criterion), entry, self.settings["model"], run_state)
+        """Store a verdict with a record of its calls. An error's record is only a note."""
+        is_known = result.verdict.value is not None
+        if not (self._cache and (is_known or result.exchanges)):
+            return
+        state, model = self._state(inputs), self.settings["model"]
+        entry = {
+            "verdict": result.verdict.model_dump(exclude={"id"}, exclude_defaults=True),
+            "usage": result.usage.model_dump(exclude_defaults=True),
+        }
+        pieces: Pieces = {}
+        if result.exchanges:
+            if state.packer is None:
+                state.packer = Packer(self._redactor, shares_replies=self.criteria_per_call != 1)
+            entry["record"], pieces = state.packer.pack(result.exchanges)
+        key = state.keys[criterion.id]
+        if is_known:
+            self._cache.put(key, entry, model, run_state, pieces)
+        else:
+            # Named by its content, so that an earlier run's different failure is kept too.
+            replies = [getattr(sent, "reply", None) for sent in result.exchanges]
+            name = cache_key(entry["verdict"], [reply and reply.text for reply in replies])
+            self._cache.put_note(Note(key, name, entry), model, run_state, pieces)
+        self._note_origin(inputs, run_state)
 
     async def evaluate(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
@@ -72,9 +108,11 @@ class CachedEvaluator:
         try:
             for result in found.values():
                 yield result
-            async for result in self._evaluator.evaluate(inputs, list(ours.values()), run_state):
-                criterion = ours.pop(result.verdict.id)
-                self.store(inputs, criterion, result, run_state)
+            async for given in self._evaluator.evaluate(inputs, list(ours.values()), run_state):
+                criterion = ours.pop(given.verdict.id)
+                self.store(inputs, criterion, given, run_state)
+                # Without its requests, each of which holds a copy of the task's text.
+                result = VerdictResult(given.verdict, given.usage)
                 self._asking.pop(self.key(inputs, criterion)).result.set_result(result)
                 yield result
         finally:
@@ -115,24 +153,22 @@ class CachedEvaluator:
         return ours, theirs
 
     def key(self, inputs: JudgeInput, criterion: Criterion) -> str:
-        if inputs not in self._keys:
-            shown = (inputs.prompt, inputs.reference, inputs.guidelines, inputs.response)
-            files = [inputs.files.key] if inputs.files else []
-            more = [] if is_only_text(inputs) else [conversation(inputs)]
-            of_input = cache_key(self.settings, self._sample, *shown, *files, *more)
-            self._keys[inputs] = {item.id: self._key_in(of_input, item) for item in inputs.rubric}
-        return self._keys[inputs][criterion.id]
+        return self._state(inputs).keys[criterion.id]
 
-    def _key_in(self, of_input: str, criterion: Criterion) -> str:
-        """Hashes only what the judge is shown, so new ids, tags or weights cost nothing.
+    def _state(self, inputs: JudgeInput) -> _InputState:
+        if (state := self._states.get(inputs)) is None:
+            of_input = input_key(self.settings, self._sample, inputs)
+            keys = {item.id: verdict_key(self.settings, of_input, item) for item in inputs.rubric}
+            state = self._states[inputs] = _InputState(of_input, keys)
+        return state
 
-        The other criteria in the same call are left out, so editing one asks again for it alone.
-        """
-        weight = criterion.weight if self.settings.get("show_weights") else criterion.weight < 0
-        levels = list((criterion.levels or {}).items())
-        described = (criterion.description, criterion.level_descriptions)
-        more = described if any(described) else ()
-        return cache_key(of_input, criterion.text, criterion.path, levels, weight, *more)
+    def _note_origin(self, inputs: JudgeInput, run_state: RunState) -> None:
+        """Leave `show` a way from the grade to keys that can't be worked out from it."""
+        state = self._state(inputs)
+        if self._cache and inputs.origin and not state.is_origin_noted:
+            state.is_origin_noted = True
+            note = Note(origin_key(self.settings, self._sample, inputs.origin), state.of_input, {})
+            self._cache.put_note(note, self.settings["model"], run_state, {})
 
 
 async def _shared(

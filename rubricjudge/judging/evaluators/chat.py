@@ -7,6 +7,7 @@ from typing import Any
 from rubricjudge.backends.calls import CallFailed, Endpoint
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
+from rubricjudge.backends.records.packing import Sent
 from rubricjudge.backends.secrets import public_params, public_url, routing_digest
 from rubricjudge.judging.agent.loop import AgentLoop
 from rubricjudge.judging.config import FUNCTION, provider_of
@@ -77,6 +78,10 @@ class ChatEvaluator:
             "prompt_sha256": self.prompt.sha256,
         }
 
+    @property
+    def endpoint(self) -> Endpoint:
+        return self._endpoint
+
     def cannot_ask(self, inputs: JudgeInput, criterion: Criterion) -> Fault | None:
         cure = "leave out --judge-prompt"
         if self._has_own_prompt and (fault := needs_tools(inputs, "a prompt of your own", cure)):
@@ -98,17 +103,20 @@ class ChatEvaluator:
                 if found := await agent.result(self._client, run_state):
                     yield found
             return
-        batches = [list(criteria)] if criteria else []
+        # Each batch comes with the earlier calls that asked about it and didn't settle it.
+        batches: list[tuple[list[Criterion], Sequence[Sent]]]
+        batches = [(list(criteria), ())] if criteria else []
         unbilled = NOTHING
         while batches and not inputs.settled.is_set():
-            batch = batches.pop()
-            verdicts, usage = await self._ask(inputs, batch, run_state)
+            batch, earlier = batches.pop()
+            verdicts, usage, sent = await self._ask(inputs, batch, run_state)
             unbilled += usage
+            exchanges = (*earlier, *sent)
             # A call's usage goes with its first verdict, so that sums count it once.
             for verdict in verdicts:
-                yield with_file_gaps(inputs, VerdictResult(verdict, unbilled))
+                yield with_file_gaps(inputs, VerdictResult(verdict, unbilled, exchanges))
                 unbilled = NOTHING
-            batches += _still_to_ask(batch, verdicts)
+            batches += [(rest, exchanges) for rest in _still_to_ask(batch, verdicts)]
 
     def plan_calls(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], asked: set[int]
@@ -135,7 +143,7 @@ class ChatEvaluator:
 
     async def _ask(
         self, inputs: JudgeInput, batch: list[Criterion], run_state: RunState
-    ) -> tuple[list[Verdict], Usage]:
+    ) -> tuple[list[Verdict], Usage, Sequence[Sent]]:
         """Verdicts on some or all of the batch, or none if the reply was too long to finish."""
         try:
             answer = await self._client.ask(
@@ -146,9 +154,10 @@ class ChatEvaluator:
             )
         except CallFailed as failure:
             if failure.fault.kind == "truncated" and len(batch) > 1:
-                return [], failure.usage
-            return [Verdict.of_fault(item.id, failure.fault) for item in batch], failure.usage
-        return answer.value, answer.usage
+                return [], failure.usage, failure.all_sent
+            errors = [Verdict.of_fault(item.id, failure.fault) for item in batch]
+            return errors, failure.usage, failure.all_sent
+        return answer.value, answer.usage, answer.exchanges
 
 
 def _still_to_ask(batch: list[Criterion], verdicts: list[Verdict]) -> list[list[Criterion]]:

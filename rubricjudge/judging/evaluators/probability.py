@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rubricjudge.backends.calls import Answer, CallFailed, Question
+from rubricjudge.backends.calls import Answer, CallFailed, Exchange, Question, Reply
 from rubricjudge.backends.local.download import DEFAULT_MODEL, Source, find_source, say
 from rubricjudge.backends.local.precision import find_precision
 from rubricjudge.backends.local.worker import Abandoned, import_torch, in_worker
@@ -19,6 +21,7 @@ from rubricjudge.judging.evaluators.base import in_batches
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.prompting.embedded import ChatPrompt, answers_to, read_prompt
 from rubricjudge.model.bundled import bundled, install_hint
+from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.run import RunState
@@ -99,7 +102,7 @@ class ProbabilityEvaluator:
         calls, output = [], (0, _REASON_TOKENS if self._why else 0)
         for criterion in criteria:
             with suppress(CallFailed):
-                turns = [{"content": turn} for turn in self._prompt.turns(inputs, criterion)]
+                turns = _as_messages(self._prompt.turns(inputs, criterion))
                 calls.append(PlannedCall(self.settings["model"], None, turns, output))
         return calls
 
@@ -143,13 +146,16 @@ class ProbabilityEvaluator:
         self, model: LocalModel, criterion: Criterion, question: Question, read: Answer[list[float]]
     ) -> VerdictResult:
         answers = answers_to(criterion)
+        chances = dict(zip(answers, read.value, strict=True))
+        asked = self._exchange(question.turns, {}, json.dumps(chances), read.usage)
         try:
-            shares = _shares(dict(zip(answers, read.value, strict=True)), read.usage)
+            shares = _shares(chances, read.usage)
         except CallFailed as failure:
-            return _failed(criterion, failure)
+            return replace(_failed(criterion, failure), exchanges=[asked])
         values = {word: criterion.scale[level] for word, level in answers.items()}
         chosen, probability = _decide(shares, values, self._leniency)
-        reason, reason_usage = self._reason(model, question, chosen)
+        why = self._ask_why(model, question, chosen)
+        reason = (why and why.reply.text) or None
         verdict = Verdict.of_value(
             criterion.id,
             values[chosen],
@@ -158,19 +164,31 @@ class ProbabilityEvaluator:
             reason=reason,
             post_hoc=reason is not None,
         )
-        return VerdictResult(verdict, read.usage + reason_usage)
+        if why is None:
+            return VerdictResult(verdict, read.usage, [asked])
+        return VerdictResult(verdict, read.usage + why.reply.usage, [asked, why])
 
-    def _reason(
-        self, model: LocalModel, question: Question, answer: str
-    ) -> tuple[str | None, Usage]:
+    def _ask_why(self, model: LocalModel, question: Question, answer: str) -> Exchange | None:
         if not self._why:
-            return None, Usage()
+            return None
+        turns = [*question.turns, answer, self._why]
         try:
-            written = model.write([*question.turns, answer, self._why], _REASON_TOKENS)
+            written = model.write(turns, _REASON_TOKENS)
         except (CallFailed, RuntimeError, MemoryError):
             # The verdict is sound, though no context or memory was left for its reason.
-            return None, Usage()
-        return written.value or None, written.usage
+            return None
+        return self._exchange(turns, {"max_tokens": _REASON_TOKENS}, written.value, written.usage)
+
+    def _exchange(
+        self, turns: Sequence[str], params: Mapping[str, Any], said: str, usage: Usage
+    ) -> Exchange:
+        version = "@".join(filter(None, (self._source.name, self._source.revision)))
+        return Exchange(_as_messages(turns), params, Reply(said, "stop", usage, model=version))
+
+
+def _as_messages(turns: Sequence[str]) -> list[Message]:
+    roles = ("user", "assistant")
+    return [{"role": roles[at % 2], "content": turn} for at, turn in enumerate(turns)]
 
 
 def _load(source: Source, precision: str) -> LocalModel:

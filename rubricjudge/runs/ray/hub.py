@@ -15,6 +15,8 @@ from typing import Any
 
 from rubricjudge.backends.budget import Budget, Reservation
 from rubricjudge.backends.cache import open_cache
+from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.throttle.rates import RateLimits
 from rubricjudge.backends.throttle.slots import Slots
 from rubricjudge.judging.config import JudgeConfig, provider_of
@@ -108,11 +110,23 @@ class Hub:
         return cache.get(key, self._run_state) if cache else None, self._run_state.stopped
 
     async def put(
-        self, part: int, key: str, entry: dict[str, Any], model: str, worker: str, account: Account
+        self,
+        part: int,
+        key: str,
+        entry: dict[str, Any],
+        model: str,
+        pieces: Pieces,
+        worker: str,
+        account: Account,
     ) -> Fault | None:
         if cache := self._caches[part]:
-            cache.put(key, entry, model, self._run_state)
+            cache.put(key, entry, model, self._run_state, pieces)
         return await self.report(worker, account)
+
+    async def put_note(self, part: int, note: Note, model: str, pieces: Pieces) -> Fault | None:
+        if cache := self._caches[part]:
+            cache.put_note(note, model, self._run_state, pieces)
+        return self._run_state.stopped
 
     async def acquire(self, part: int, worker: str, tokens: int) -> Fault | None:
         """Wait for a slot, and for the rate limits."""

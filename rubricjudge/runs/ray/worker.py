@@ -16,6 +16,8 @@ from ray.exceptions import RayActorError
 
 from rubricjudge.backends.budget import Reservation
 from rubricjudge.backends.loop import blocking, submit
+from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.tables import Note
 from rubricjudge.judging.build import Resources, build_grader
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.model.grade import Grade
@@ -100,10 +102,16 @@ class _Remote:
         self._link.heed(stopped)
         return entry
 
-    def put(self, key: str, entry: dict[str, Any], model: str, run_state: RunState) -> None:
+    def put(
+        self, key: str, entry: dict[str, Any], model: str, run_state: RunState, pieces: Pieces
+    ) -> None:
         # Waited for, so that a verdict outlives its worker.
         link, account = self._link, Account.of(run_state)
-        link.heed(ray.get(self._hub.put.remote(self._part, key, entry, model, link.name, account)))
+        stored = self._hub.put.remote(self._part, key, entry, model, pieces, link.name, account)
+        link.heed(ray.get(stored))
+
+    def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None:
+        self._link.heed(ray.get(self._hub.put_note.remote(self._part, note, model, pieces)))
 
     async def acquire(self, tokens: int) -> None:
         self._link.heed(await self._hub.acquire.remote(self._part, self._link.name, tokens))
