@@ -13,6 +13,7 @@ from rubricjudge.backends.client import Client
 from rubricjudge.backends.messages import estimated_tokens
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.providers.table import table_entry
+from rubricjudge.backends.records.packing import Sent
 from rubricjudge.judging.agent import tools
 from rubricjudge.judging.agent.actions import Action, Decision, ToolUse, read_action
 from rubricjudge.judging.files.context import agent_prompt, cite
@@ -47,6 +48,7 @@ class AgentLoop:
         self._files, self._workspace = inputs.files, inputs.files.workspace
         self._messages: list[Message] = []
         self._steps: list[Step] = []
+        self._sent: list[Sent] = []
         self._seen: list[Entry] = []
         self._judged = "\n".join([inputs.response, *inputs.context])
         self._gaps: dict[str, str] = {}
@@ -65,11 +67,12 @@ class AgentLoop:
             needed = action.needs_unreadable
         except CallFailed as failure:
             self._usage += failure.usage
+            self._sent += failure.all_sent
             verdict = Verdict.of_fault(self._criterion.id, self._explained(failure.fault))
         except Changed as error:
             verdict = Verdict.of_fault(self._criterion.id, changed(error))
         verdict = verdict.model_copy(update={"steps": self._steps})
-        return VerdictResult(with_gaps(verdict, self._gaps, needed), self._usage)
+        return VerdictResult(with_gaps(verdict, self._gaps, needed), self._usage, self._sent)
 
     def plan_calls(self) -> Iterator[PlannedCall]:
         """The first call, then as many more as the limits allow, each after a full result."""
@@ -109,6 +112,7 @@ class AgentLoop:
         read = partial(read_action, criterion=self._criterion, judged=self._judged)
         answer = await client.ask(Request(self._messages, Action), read, run_state, self._inputs)
         self._usage += answer.usage
+        self._sent += answer.exchanges
         self._tokens += answer.usage.input_tokens + answer.usage.output_tokens or expected
         return answer.value
 
