@@ -13,6 +13,8 @@ from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.runs.comparison import compare
 from rubricjudge.runs.grading import dry_run, grade_batch
+from rubricjudge.runs.sampling import sample_tasks
+from rubricjudge.runs.show.grades import show
 from rubricjudge.scoring.summary import Summary
 from rubricjudge.scoring.tally import summarize
 
@@ -32,6 +34,8 @@ __all__ = [
     "load_grades",
     "load_rubric",
     "load_tasks",
+    "sample_tasks",
     "save_grades",
+    "show",
     "summarize",
 ]

@@ -34,6 +34,9 @@ from rubricjudge.scoring.rules import make_grade
 
 TaskLike = Task | Mapping[str, Any]
 
+# What a grade's `judge` holds besides its evaluator's settings. These are in no cache key.
+ADDED_SETTINGS = ("show_prompt", "examples_sha256", "conversation", "preset")
+
 _log = logging.getLogger("rubricjudge")
 
 
@@ -237,6 +240,14 @@ def _placed(verdict: Verdict, task: Task, inputs: JudgeInput) -> Verdict:
 
 def gradable(tasks: Iterable[TaskLike], options: Options | None = None) -> Iterator[Task]:
     """Each task, checked, and numbered if it has no id."""
+    for task in numbered(tasks):
+        with located(f"task {task.id}"):
+            task = as_conversation(task) if options and options.conversation else task
+            validate_gradable(task)
+        yield task
+
+
+def numbered(tasks: Iterable[TaskLike]) -> Iterator[Task]:
     if isinstance(tasks, Task | Mapping | str):
         raise InputError(f"expected many tasks, not {brief(tasks)}; load_tasks reads a file")
     for position, given in enumerate(tasks, start=1):
@@ -244,9 +255,6 @@ def gradable(tasks: Iterable[TaskLike], options: Options | None = None) -> Itera
             if not isinstance(given, Task | Mapping):
                 raise InputError(f"should be a Task or a dict of its fields, not {brief(given)}")
             task = given if isinstance(given, Task) else Task(**given)
-        with located(f"task {task.id or position}"):
-            task = as_conversation(task) if options and options.conversation else task
-            validate_gradable(task)
         yield task if task.id else task.model_copy(update={"id": str(position)})
 
 

@@ -35,6 +35,11 @@ def console(stderr: bool = False) -> Console:
     return Console(file=stream, markup=False, emoji=False, highlight=False)
 
 
+def print_as_is(text: str) -> None:
+    """Print text that is already safe, in any locale, with its tabs and long lines as they are."""
+    _Escaping(sys.stdout).write(f"{text}\n")
+
+
 def page() -> Console:
     out = console()
     out.width = max(out.width, _NARROWEST)

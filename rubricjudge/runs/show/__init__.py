@@ -1,0 +1,1 @@
+"""`show`: from a grade to the requests and replies behind it."""
