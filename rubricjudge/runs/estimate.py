@@ -14,11 +14,12 @@ from rubricjudge.backends.providers.prices import (
 )
 from rubricjudge.display.text import aligned, counted, dollars, one_line
 from rubricjudge.judging.grader import Grader
-from rubricjudge.model.base import Frozen
+from rubricjudge.model.base import Frozen, unwritten
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Price, Usage
+from rubricjudge.runs.show.results import FirstRequest
 
 _FREE = Price(input=0, output=0)
 # No tokenizer is loaded. Our count assumes four bytes a token; the range allows three to five.
@@ -45,6 +46,7 @@ class Estimate(Frozen):
         output_tokens_per_call: The assumption behind `output_tokens`.
         cost: US dollars, or None if any model is in `unpriced`.
         unpriced: The models whose price is unknown.
+        first_request: What would be sent first, if `show_request` asked for it.
     """
 
     tasks: int
@@ -56,9 +58,11 @@ class Estimate(Frozen):
     output_tokens_per_call: tuple[int, int]
     cost: tuple[float, float] | None
     unpriced: list[str]
+    first_request: FirstRequest | None = unwritten(None)
 
     def __str__(self) -> str:
-        return "\n".join([aligned([list(row) for row in rows(self)]), "", *notes(self)])
+        first = [str(self.first_request), ""] if self.first_request else []
+        return "\n".join([*first, aligned([list(row) for row in rows(self)]), "", *notes(self)])
 
 
 def rows(estimate: Estimate) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from rubricjudge.backends.calls import Endpoint
+from rubricjudge.backends.calls import Endpoint, Request
 from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.usage import Price, Usage
@@ -78,6 +78,7 @@ class PlannedCall:
     """A call that would be made. With no `endpoint` it runs on this machine, for nothing.
 
     `output_tokens` is the fewest and the most. A call that isn't `certain` may be spared.
+    `request` is what the client would be given, where that is known.
     """
 
     model: str
@@ -85,6 +86,7 @@ class PlannedCall:
     messages: Sequence[Message]
     output_tokens: tuple[int, int]
     certain: bool = True
+    request: Request | None = None
 
 
 def output_limit(params: Mapping[str, Any]) -> int | None:

@@ -85,7 +85,8 @@ class AgentLoop:
         for step in range(self._files.max_steps + 1):
             if (spent := spent + estimated_tokens(messages)) > self._files.max_tokens:
                 return
-            yield PlannedCall(endpoint.model, endpoint, messages, output, certain=step == 0)
+            request = Request(messages, Action)
+            yield PlannedCall(endpoint.model, endpoint, messages, output, step == 0, request)
             messages = [*messages, {"role": "user", "content": " " * tools.RESULT_CHARACTERS}]
 
     def _open(self) -> None:
