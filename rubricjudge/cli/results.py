@@ -24,7 +24,9 @@ from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.reports.terminal.estimate import print_estimate
 from rubricjudge.reports.terminal.grades import print_corrected, print_grades, print_summary
+from rubricjudge.reports.terminal.layout import print_as_is
 from rubricjudge.runs.estimate import Estimate
+from rubricjudge.runs.sampling import Sample
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.scoring.summary import Summary, metrics
 from rubricjudge.scoring.tally import Tally
@@ -85,7 +87,11 @@ class Results:
                 self._few = None
 
     def finish(
-        self, run_state: RunState | None = None, *notes: str, whole: bool = True
+        self,
+        run_state: RunState | None = None,
+        *notes: str,
+        whole: bool = True,
+        sample: Sample | None = None,
     ) -> NoReturn:
         """Print the summary, then the notes, then why the exit code isn't 0.
 
@@ -98,10 +104,13 @@ class Results:
         corrected = self._correction.result() if self._correction else None
         if wanted.as_json:
             extra = {"corrected": corrected.model_dump(mode="json")} if corrected else {}
-            print_json({**summary.model_dump(mode="json"), **run_fields(run_state), **extra})
+            about_run = {**run_fields(run_state), **_sample_fields(sample)}
+            print_json({**summary.model_dump(mode="json"), **about_run, **extra})
         elif not stopped or summary.verdicts["met"] or summary.verdicts["unmet"]:
             if self._few and not stopped:
                 print_grades(grade for _, grade in sorted(self._few.items()))
+            if sample and not sample.is_whole:  # On stdout, so that it stays with the figures.
+                print_as_is(f"A sample: {len(sample.tasks):,} of {sample.population:,} tasks")
             print_summary(summary)
             if corrected:
                 print_corrected(corrected, metrics(summary))
@@ -109,6 +118,8 @@ class Results:
             say(warning, "warning")
         for note in notes:
             say(note)
+        if sample:
+            say(_about_sample(sample), "note")
         if run_state and run_state.failed and summary.verdicts["undecided"]:
             say("some votes failed; grading again may settle undecided verdicts", "note")
         code = explain_incomplete(summary, stopped)
@@ -124,12 +135,32 @@ def _cautions(corrected: Corrected, summary: Summary) -> Iterator[str]:
         yield PLAIN_MEANS
 
 
-def finish_dry_run(found: Estimate, as_json: bool) -> NoReturn:
+def finish_dry_run(found: Estimate, as_json: bool, sample: Sample | None = None) -> NoReturn:
     if as_json:
-        print_json(found.model_dump(mode="json"))
+        print_json({**found.model_dump(), **_sample_fields(sample)})
     else:
+        if found.first_request:
+            print_as_is(f"{found.first_request}\n")
         print_estimate(found)
+    if sample:
+        say(_about_sample(sample), "note")
     leave(Exit.DONE)
+
+
+def _sample_fields(sample: Sample | None) -> Mapping[str, Any]:
+    if sample is None:
+        return {}
+    drawn = {"tasks": len(sample.tasks), "of": sample.population}
+    return {"sample": {**drawn, "limit": sample.limit, "seed": sample.seed}}
+
+
+def _about_sample(sample: Sample) -> str:
+    if sample.is_whole:
+        return f"--limit {sample.limit} left out no task: the input has {sample.population:,}."
+    return (
+        f"These figures are for a sample of {len(sample.tasks):,} of the {sample.population:,} "
+        f"tasks (seed {sample.seed}). Leave out --limit for all of them."
+    )
 
 
 def run_fields(run_state: RunState | None) -> Mapping[str, Any]:

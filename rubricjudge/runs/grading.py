@@ -21,6 +21,7 @@ from rubricjudge.model.run import RunState, RunStopped
 from rubricjudge.model.task import Task
 from rubricjudge.runs.estimate import Estimate, estimate
 from rubricjudge.runs.feed import Feed
+from rubricjudge.runs.first_request import FirstRequestFinder
 from rubricjudge.runs.spool import Spool
 
 if TYPE_CHECKING:
@@ -31,13 +32,16 @@ Finishing = Iterator[tuple[int, Grade]]
 _log = logging.getLogger("rubricjudge")
 
 
-def dry_run(judge: Judge, tasks: Iterable[TaskLike], *, batch: bool = False) -> Estimate:
+def dry_run(
+    judge: Judge, tasks: Iterable[TaskLike], *, batch: bool = False, show_request: bool = False
+) -> Estimate:
     """Check the tasks, and estimate what grading them would take, with no call.
 
     Args:
         judge: The judge that would grade. Verdicts in its cache are counted as free.
         tasks: Each a `Task` or a dict of its fields. Their Python checks are run.
         batch: Estimate for `grade_batch`, at half price.
+        show_request: Also give, as `first_request`, what would be sent first.
 
     Returns:
         The calls, tokens and dollars, each as a low and a high end. It prints as a table.
@@ -50,7 +54,7 @@ def dry_run(judge: Judge, tasks: Iterable[TaskLike], *, batch: bool = False) -> 
         print(dry_run(Judge("gpt-5.1"), load_tasks("tasks.jsonl")))
         ```
     """
-    return GradingRun(_config_of(judge), batch=batch).estimate(tasks)
+    return GradingRun(_config_of(judge), batch=batch).estimate(tasks, show_request)
 
 
 def grade_batch(judge: Judge, tasks: Iterable[TaskLike]) -> list[Grade]:
@@ -120,10 +124,13 @@ class GradingRun:
 
             self._batches = rounds.BatchRun(self._config, self._grader, self.state, say)
 
-    def estimate(self, tasks: Iterable[TaskLike]) -> Estimate:
-        return estimate(
-            self._grader, gradable(tasks, self._config.options), batch=self._batches is not None
-        )
+    def estimate(self, tasks: Iterable[TaskLike], show_request: bool = False) -> Estimate:
+        checked, batches = gradable(tasks, self._config.options), self._batches
+        if not show_request:
+            return estimate(self._grader, checked, batch=batches is not None)
+        finder = FirstRequestFinder(self._config, self._grader, batches.row if batches else None)
+        found = self.estimate(finder.watching(checked))
+        return found.model_copy(update={"first_request": finder.result()})
 
     def prepare(self, tasks: Spool[Task] | list[Task]) -> None:
         """Validate the whole input before any money is spent, then run any batches."""

@@ -74,7 +74,9 @@ def validate_loses_no_grade(earlier: Path, names: Collection[str]) -> None:
     if not earlier.stat().st_size:
         return
     try:
-        lost = next((g.task.name for g in iter_grades_file(earlier) if g.task.name not in names), "")
+        lost = next(
+            (g.task.name for g in iter_grades_file(earlier) if g.task.name not in names), ""
+        )
     except InputError as error:
         raise InputError(
             f"--limit replaces only the grades of its own tasks, and can't read the earlier "

@@ -6,7 +6,7 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -28,14 +28,9 @@ class Spool(Generic[Item]):
     def __init__(self, items: Iterable[Item], sources: Iterable[Path | None] = ()) -> None:
         self._file = tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        versions = {path: _version(path) for path in sources if path}
-        sizes = (self._file.write(pickle.dumps(item)) for item in items)
-        self._starts = array("q", accumulate(sizes, initial=0))
-        for path, version in versions.items():
-            if _version(path) != version:
-                raise InputError(
-                    f"{path} changed while it was being read; run again once it is whole"
-                )
+        with unchanged(sources):
+            sizes = (self._file.write(pickle.dumps(item)) for item in items)
+            self._starts = array("q", accumulate(sizes, initial=0))
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -49,6 +44,16 @@ class Spool(Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         return map(self.__getitem__, range(len(self)))
+
+
+@contextmanager
+def unchanged(sources: Iterable[Path | None]) -> Iterator[None]:
+    """Raise `InputError` if any of these files changes during the block."""
+    versions = {path: _version(path) for path in sources if path}
+    yield
+    for path, version in versions.items():
+        if _version(path) != version:
+            raise InputError(f"{path} changed while it was being read; run again once it is whole")
 
 
 def _version(path: Path) -> tuple[int, ...] | None:

@@ -10,7 +10,7 @@ from rubricjudge.backends.secrets import public_params, scrub, spellings_of_secr
 
 _HIDDEN = "[hidden]"
 # These hold no credential, though names in them, or their own, may look like one's.
-_NEVER_SECRET = ("response_format", "output_config", "tools", "prompt_cache_key")
+_NEVER_SECRET = ("response_format", "output_config", "prompt_cache_key")
 _LONGEST_STAND_IN = 7
 
 

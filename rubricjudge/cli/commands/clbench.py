@@ -109,7 +109,7 @@ def evaluate(
     cache: common.CacheFlags,
     verbose: common.Verbose = False,
     batch: common.Batch = False,
-    dry_run: common.DryRun = False,
+    dry: common.DryRunFlags,
     as_json: common.Json = False,
 ) -> None:
     """Write the leaderboard's file, as eval.py does, once every task is settled."""
@@ -128,8 +128,8 @@ def evaluate(
     run = GradingRun(config, batch=batch, say=say)
     results, unsettled = Results(ResultFlags(as_json=as_json)), 0
     given = Spool(clbench.read_rows(source, answered=True, encoding=encoding), [source])
-    if dry_run:
-        finish_dry_run(run.estimate(task for _, task in given), as_json)
+    if dry.dry_run:
+        finish_dry_run(run.estimate((task for _, task in given), dry.show_request), as_json)
     run.prepare(Spool(task for _, task in given))
     if not options.judge_prompt:
         say_own_wording("clbench")

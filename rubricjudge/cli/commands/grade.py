@@ -9,9 +9,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rubricjudge.cli.exits import say
-from rubricjudge.cli.flags.common import Batch, DryRun, Encoding, Map, Model, parse_map
+from rubricjudge.cli.flags.common import Batch, DryRunFlags, Encoding, Map, Model, parse_map
 from rubricjudge.cli.flags.groups import with_flag_groups
 from rubricjudge.cli.flags.judge import JudgeFlags
+from rubricjudge.cli.flags.sample import SampleFlags
 from rubricjudge.cli.pipes import stdout_has_reader
 from rubricjudge.cli.results import ResultFlags, Results, finish_dry_run, spending
 from rubricjudge.formats.export import validate_grades_name
@@ -23,6 +24,7 @@ from rubricjudge.model.task import Task
 from rubricjudge.reports.terminal.progress import Progress
 from rubricjudge.runs.grading import GradingRun
 from rubricjudge.runs.output import Destination, to_stdout
+from rubricjudge.runs.sampling import validate_loses_no_grade
 from rubricjudge.runs.spool import Spool
 
 
@@ -61,6 +63,7 @@ def grade(
         list[Path] | None,
         Option(metavar="DIR", help="Let tasks name files under DIR, outside their own folder."),
     ] = None,
+    trial: SampleFlags,
     model: Model = None,
     ray: Annotated[
         str | None,
@@ -72,11 +75,13 @@ def grade(
     ] = None,
     judging: JudgeFlags,
     batch: Batch = False,
-    dry_run: DryRun = False,
+    dry: DryRunFlags,
     wanted: ResultFlags,
 ) -> None:
     """Judge responses against their rubrics. To resume, run the same command again."""
     validate_grades_name(output or STDIN)
+    if trial.limit and wanted.fail_under is not None:
+        raise InputError("a sample can't pass a gate for the whole; drop --limit or --fail-under")
     streaming = output is None and str(tasks) == STDIN
     piped = streaming or str(output) == STDIN
     inputs = (tasks, rubric, responses, judging.options.judge_prompt, judging.judge_file)
@@ -85,7 +90,7 @@ def grade(
     options = config.resolved().options
 
     def read(*, live: bool = False) -> Iterator[Task]:
-        found = iter_tasks(
+        return iter_tasks(
             tasks,
             rubric=rubric,
             responses=responses,
@@ -96,26 +101,32 @@ def grade(
             live=live,
             say=say,
         )
-        return results.validated(found, options.scoring)
 
     run = GradingRun(config, batch=batch, ray=ray, say=say)
-    if dry_run:
-        finish_dry_run(run.estimate(read()), wanted.as_json)
+    sample = trial.draw(read, options, inputs)
+    if sample and file and file.had_earlier and not (sample.is_whole or dry.dry_run):
+        validate_loses_no_grade(file.wanted, {task.name for task in sample.tasks})
+
+    def chosen(*, live: bool = False) -> Iterator[Task]:
+        return results.validated(sample.tasks if sample else read(live=live), options.scoring)
+
+    if dry.dry_run:
+        finish_dry_run(run.estimate(chosen(), dry.show_request), wanted.as_json, sample)
 
     feed = None
-    if streaming and not batch and arrives_live(tasks):
+    if streaming and not (batch or sample) and arrives_live(tasks):
         if ray is not None:
             raise InputError("--ray needs the whole input before it starts; give it a file")
-        feed = run.feed(read(live=True))
+        feed = run.feed(chosen(live=True))
     else:
-        run.prepare(Spool(read(), inputs))
+        run.prepare(Spool(chosen(), inputs))
     if judging.preset and not judging.options.judge_prompt:
         say_own_wording(judging.preset)
 
     def is_wanted() -> bool:
         return wanted.fail_under is not None or stdout_has_reader()
 
-    printing = to_stdout(in_order=not streaming) if piped else nullcontext()
+    printing = to_stdout(in_order=bool(sample) or not streaming) if piped else nullcontext()
     writing = file.writing(lambda: file.spares_earlier(run.state)) if file else printing
     with (
         writing as write,
@@ -131,7 +142,7 @@ def grade(
         raise feed.error
     with redirect_stdout(sys.stderr) if piped else nullcontext():
         whole = not feed or feed.has_ended
-        results.finish(run.state, spending(run.state), *_where(file), whole=whole)
+        results.finish(run.state, spending(run.state), *_where(file), whole=whole, sample=sample)
 
 
 def _where(file: Destination | None) -> list[str]:

@@ -119,6 +119,9 @@ Batch = Annotated[
 DryRun = Annotated[
     bool, calls_option("--dry-run", help="Check the input and estimate the cost, with no call.")
 ]
+ShowRequest = Annotated[
+    bool, calls_option("--show-request", help="With --dry-run, print the first request too.")
+]
 CacheDir = Annotated[
     Path | None, _cache(metavar="DIR", help="Default: RUBRICJUDGE_CACHE_DIR, or your user cache.")
 ]
@@ -134,6 +137,18 @@ class CacheFlags:
         if self.cache_dir and self.no_cache:
             raise InputError("--cache-dir and --no-cache contradict each other; keep one")
         return self.cache_dir or not self.no_cache
+
+
+@dataclass(frozen=True)
+class DryRunFlags:
+    dry_run: DryRun = False
+    show_request: ShowRequest = False
+
+    def __post_init__(self) -> None:
+        if self.show_request and not self.dry_run:
+            raise InputError(
+                "--show-request goes with --dry-run; after a run, rubricjudge show prints requests"
+            )
 
 
 def parse_map(assignments: list[str] | None) -> dict[str, str]:

@@ -128,9 +128,9 @@ class ChatEvaluator:
             return [
                 call for item in criteria for call in self._agent_loop(inputs, item).plan_calls()
             ]
-        endpoint, messages = self._endpoint, self.prompt.request(inputs, criteria).messages
+        endpoint, request = self._endpoint, self.prompt.request(inputs, criteria)
         output = assumed_output(endpoint, len(criteria))
-        return [PlannedCall(endpoint.model, endpoint, messages, output)]
+        return [PlannedCall(endpoint.model, endpoint, request.messages, output, request=request)]
 
     def uses_tools(self, inputs: JudgeInput) -> bool:
         return bool(inputs.files and not inputs.files.is_plain and not self._has_own_prompt)

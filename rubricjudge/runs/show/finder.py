@@ -57,8 +57,8 @@ class Finder:
             )
         if "record" not in own[-1]:
             return missing(
-                "This verdict was cached by an earlier release, which kept no requests or "
-                f"replies. {_ASK_AGAIN}"
+                "This verdict was cached with no record of its calls, as earlier releases kept "
+                f"none. {_ASK_AGAIN}"
             )
         note = (
             f"{len(own)} attempts at this question ended in this same error. "
