@@ -107,13 +107,7 @@ class Results:
             about_run = {**run_fields(run_state), **_sample_fields(sample)}
             print_json({**summary.model_dump(mode="json"), **about_run, **extra})
         elif not stopped or summary.verdicts["met"] or summary.verdicts["unmet"]:
-            if self._few and not stopped:
-                print_grades(grade for _, grade in sorted(self._few.items()))
-            if sample and not sample.is_whole:  # On stdout, so that it stays with the figures.
-                print_as_is(f"A sample: {len(sample.tasks):,} of {sample.population:,} tasks")
-            print_summary(summary)
-            if corrected:
-                print_corrected(corrected, metrics(summary))
+            self._print(summary, corrected, sample, with_grades=not stopped)
         for warning in _cautions(corrected, summary) if corrected else ():
             say(warning, "warning")
         for note in notes:
@@ -126,6 +120,22 @@ class Results:
         if wanted.fail_under is not None and whole:
             code = gate_summary(summary, wanted.metric and wanted.metric.value, wanted.fail_under)
         leave(code)
+
+    def _print(
+        self,
+        summary: Summary,
+        corrected: Corrected | None,
+        sample: Sample | None,
+        *,
+        with_grades: bool,
+    ) -> None:
+        if self._few and with_grades:
+            print_grades(grade for _, grade in sorted(self._few.items()))
+        if sample and not sample.is_whole:  # On stdout, so that it stays with the figures.
+            print_as_is(f"A sample: {len(sample.tasks):,} of {sample.population:,} tasks")
+        print_summary(summary)
+        if corrected:
+            print_corrected(corrected, metrics(summary))
 
 
 def _cautions(corrected: Corrected, summary: Summary) -> Iterator[str]:

@@ -9,7 +9,6 @@ from rubricjudge.backends.calls import CallFailed, Endpoint, Failure, Request, S
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import submit
 from rubricjudge.backends.providers.prices import PlannedCall
-from rubricjudge.backends.records.batch import request_in
 from rubricjudge.backends.records.packing import Packer, unpack
 from rubricjudge.backends.records.redaction import Redactor
 from rubricjudge.backends.transports import transport_for
@@ -19,6 +18,7 @@ from rubricjudge.judging.grader import Grader
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
+from rubricjudge.runs.row_requests import request_in
 from rubricjudge.runs.show.results import FirstRequest, as_call
 
 

@@ -1,7 +1,8 @@
 """`rubricjudge grade`"""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated
@@ -23,7 +24,7 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.task import Task
 from rubricjudge.reports.terminal.progress import Progress
 from rubricjudge.runs.grading import GradingRun
-from rubricjudge.runs.output import Destination, to_stdout
+from rubricjudge.runs.output import Destination, Write, to_stdout
 from rubricjudge.runs.sampling import validate_loses_no_grade
 from rubricjudge.runs.spool import Spool
 
@@ -80,8 +81,7 @@ def grade(
 ) -> None:
     """Judge responses against their rubrics. To resume, run the same command again."""
     validate_grades_name(output or STDIN)
-    if trial.limit and wanted.fail_under is not None:
-        raise InputError("a sample can't pass a gate for the whole; drop --limit or --fail-under")
+    trial.validate_no_gate(wanted.fail_under)
     streaming = output is None and str(tasks) == STDIN
     piped = streaming or str(output) == STDIN
     inputs = (tasks, rubric, responses, judging.options.judge_prompt, judging.judge_file)
@@ -128,21 +128,27 @@ def grade(
 
     printing = to_stdout(in_order=bool(sample) or not streaming) if piped else nullcontext()
     writing = file.writing(lambda: file.spares_earlier(run.state)) if file else printing
-    with (
-        writing as write,
-        run.grades(feed.tasks(run.state, is_wanted) if feed else None) as finishing,
-        Progress(run.total, run.state) as shown,
-    ):
-        for position, graded in finishing:
-            if write:
-                write(position, encode_grade(graded))
-            results.add(position, graded)
-            shown.advance(errors=sum(verdict.status == "error" for verdict in graded.verdicts))
+    with writing as write:
+        _grade_all(run, feed.tasks(run.state, is_wanted) if feed else None, write, results)
     if feed and feed.error:
         raise feed.error
     with redirect_stdout(sys.stderr) if piped else nullcontext():
         whole = not feed or feed.has_ended
         results.finish(run.state, spending(run.state), *_where(file), whole=whole, sample=sample)
+
+
+def _grade_all(
+    run: GradingRun,
+    arriving: Iterable[Task | Future[None]] | None,
+    write: Write | None,
+    results: Results,
+) -> None:
+    with run.grades(arriving) as finishing, Progress(run.total, run.state) as shown:
+        for position, graded in finishing:
+            if write:
+                write(position, encode_grade(graded))
+            results.add(position, graded)
+            shown.advance(errors=sum(verdict.status == "error" for verdict in graded.verdicts))
 
 
 def _where(file: Destination | None) -> list[str]:

@@ -59,13 +59,15 @@ def show(grade: Grade, criterion: str | None = None, *, cache: CacheChoice = Tru
 
 def grades_of(task: str, grades: Iterable[Grade]) -> list[Grade]:
     """The grades with this id, which is all of its samples, or with this `id#sample`."""
-    found, names = [], {}
+    found, names = [], []
     for grade in grades:
-        names[grade.task.name] = None
+        names.append(grade.task.name)
         if task in (grade.id, grade.task.name):
             found.append(grade)
     if not found:
-        raise InputError(f"there is no task {brief(task)}; {_suggestion(task, list(names))}")
+        raise InputError(
+            f"there is no task {brief(task)}; {_suggestion(task, list(dict.fromkeys(names)))}"
+        )
     return found
 
 
