@@ -167,7 +167,7 @@ class AnthropicBatches(BatchApi):
         )
         text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
         finish = _FINISHES.get(message.get("stop_reason"), "stop")
-        return Row(id, Reply(text or None, finish, usage), written)
+        return Row(id, Reply(text or None, finish, usage, model=message.get("model")), written)
 
 
 def _reject_constant(name: str) -> None:

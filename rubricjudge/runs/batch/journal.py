@@ -146,11 +146,12 @@ class Journal:
 def _encoded(outcome: Reply | Failure) -> str:
     if isinstance(outcome, Failure):
         return json.dumps({"cause": outcome.cause, "body": outcome.body, "status": outcome.status})
-    usage = outcome.usage.model_dump()
-    return json.dumps({"text": outcome.text, "finish": outcome.finish, "usage": usage})
+    said = {name: getattr(outcome, name) for name in ("text", "finish", "model", "reasoning")}
+    return json.dumps({**said, "usage": outcome.usage.model_dump()})
 
 
 def _decoded(fields: Mapping[str, Any]) -> Reply | Failure:
     if "cause" in fields:
         return Failure(**fields)
-    return Reply(fields["text"], fields["finish"], Usage(**fields["usage"]))
+    usage, model, reasoning = Usage(**fields["usage"]), fields.get("model"), fields.get("reasoning")
+    return Reply(fields["text"], fields["finish"], usage, model=model, reasoning=reasoning)

@@ -14,8 +14,10 @@ from rubricjudge.backends import faults, replies
 from rubricjudge.backends.batch.api import BatchFailed
 from rubricjudge.backends.batch.routes import batch_api
 from rubricjudge.backends.cache import CacheStore, open_cache
-from rubricjudge.backends.calls import Failure, Reply
+from rubricjudge.backends.calls import Failure, Reply, Request
 from rubricjudge.backends.loop import Flow, submit
+from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.structured import FormatFallback
 from rubricjudge.judging.build import Resources, build_chat_evaluator, build_grader, cached_samples
 from rubricjudge.judging.config import JudgeConfig
@@ -29,11 +31,12 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunState, RunStopped
 from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Usage
-from rubricjudge.model.verdict import Fault
+from rubricjudge.model.verdict import Fault, Verdict
 from rubricjudge.runs.batch.budget import BatchBudget
 from rubricjudge.runs.batch.journal import Call, Journal
 from rubricjudge.runs.batch.retries import RetryState, RowReader
 from rubricjudge.runs.batch.submitter import BatchSubmitter
+from rubricjudge.runs.row_requests import BatchRequests
 
 _MOST_TRIES = 3  # A round can take a day.
 _UNTRIED = RetryState()
@@ -65,6 +68,7 @@ class BatchRun:
         self._journal = Journal(cache.folder, self._note_other_run)
         self._submitter = BatchSubmitter(self._api, self._journal, say)
         self._reader = RowReader(self._chat.prompt, self._endpoint)
+        self._requests = BatchRequests(cache, self._endpoint, run_state)
         self._format = FormatFallback(self._endpoint.model)
         limit = config.options.max_cost
         self._budget = BatchBudget(self._endpoint, limit, run_state) if limit else None
@@ -95,6 +99,10 @@ class BatchRun:
         no_calls.stop(missing)
         grader = build_grader(self._config, Resources(cache=lambda part: store))
         return grader.grade_all(tasks, no_calls)
+
+    def row(self, request: Request) -> bytes:
+        """For a dry run: the request as it would be submitted."""
+        return self._api.line("dry-run", request, self._format.mode, {})
 
     def _wait(self) -> None:
         try:
@@ -168,12 +176,16 @@ class BatchRun:
         # A call's usage goes with its first verdict, so that sums count it once.
         unbilled = sum((each.usage for each in earlier), paid)
         asked = {criterion.id: criterion for criterion in call.criteria}
+        sent = {id: self._requests.exchanges(key, call.id, outcome) for id, key in keys.items()}
         for verdict in verdicts:
-            sample.store(
-                inputs, asked.pop(verdict.id), VerdictResult(verdict, unbilled), self._run_state
-            )
+            result = VerdictResult(verdict, unbilled, sent[verdict.id])
+            sample.store(inputs, asked.pop(verdict.id), result, self._run_state)
             unbilled = Usage()
+        self._requests.forget(keys[verdict.id] for verdict in verdicts)
         for id in asked:
+            if retry.fault:  # Kept for `show`, in case this is the last try.
+                failed = VerdictResult(Verdict.of_fault(id, retry.fault), exchanges=sent[id])
+                sample.store(inputs, asked[id], failed, self._run_state)
             self._retries[keys[id]], unbilled = replace(retry, usage=unbilled), Usage()
         self._run_state.answered += bool(verdicts)
         if self._run_state.stopped and self._run_state.stopped.kind == "cache":
@@ -210,6 +222,7 @@ class BatchRun:
             call = Call(submitter.next_id(), submitter.name, criteria, self._format.mode)
             if not self._budget or self._budget.admit(call, request, retry.room):
                 submitter.load(call, list(questions), line)
+                self._requests.submitted(call.id, line, inputs)
                 self._awaited.add(call.batch)
         else:
             self._dispatch()
@@ -253,8 +266,13 @@ class _CacheThenFaults:
         verdict = {"status": "error", "error": retry.fault or self._otherwise}
         return {"verdict": verdict, "usage": retry.usage.model_dump()}
 
-    def put(self, key: str, entry: dict[str, Any], model: str, run_state: RunState) -> None:
-        self._cache.put(key, entry, model, run_state)
+    def put(
+        self, key: str, entry: dict[str, Any], model: str, run_state: RunState, pieces: Pieces
+    ) -> None:
+        self._cache.put(key, entry, model, run_state, pieces)
+
+    def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None:
+        self._cache.put_note(note, model, run_state, pieces)
 
 
 def _validate_batchable(config: JudgeConfig) -> None:
