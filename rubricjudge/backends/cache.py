@@ -107,12 +107,20 @@ class Cache:
             )
             self._rows.create()
 
-    def get(self, key: str, run_state: RunState) -> dict[str, Any] | None:
-        """The entry, or None if it is absent or damaged. A failing disk stops the run."""
+    def get(
+        self, key: str, run_state: RunState, *, with_record: bool = False
+    ) -> dict[str, Any] | None:
+        """The entry, or None if it is absent or damaged. A failing disk stops the run.
+
+        Its record of calls is left out unless it is asked for, as parsing it slows a cached run.
+        """
         try:
-            entry = _parsed(self._rows.get(key) or "null")
+            value = self._rows.get(key) or "null"
+            entry = (not with_record and _without_record(value)) or json.loads(value)
         except _STORAGE_FAULTS as error:
             run_state.stop(self._fault(error))
+            return None
+        except (ValueError, TypeError):
             return None
         if isinstance(entry, dict) and isinstance(n := entry.get("format"), int) and n > FORMAT:
             cure = "upgrade this one, or name another folder with --cache-dir"
@@ -209,6 +217,12 @@ def _parsed(value: Any) -> Any:
         return json.loads(value)
     except (ValueError, TypeError):
         return None
+
+
+def _without_record(value: object) -> Any:
+    """The entry up to its record, which is its last field. None if it has no such field."""
+    end = value.find(', "record": {') if isinstance(value, str) else -1
+    return _parsed(str(value)[:end] + "}") if end > 0 else None
 
 
 def _is_sound(entry: object, key: str) -> bool:

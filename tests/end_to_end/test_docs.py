@@ -73,7 +73,7 @@ def users_files(tmp_path_factory):
     write(folder / "runs.jsonl", [run])
     write(folder / "rubric.json", [rubric])
     with FakeJudge(lambda response, _: "apple" in response) as fake:
-        judge = fake.judge(options={"samples": 2})
+        judge = fake.judge(cache=folder / "default-cache", options={"samples": 2})
         grades = judge.grade_many(
             rubricjudge.Task(**{k: v for k, v in t.items() if k not in about}, metadata=about)
             for t in tasks

@@ -82,7 +82,7 @@ class Given:
     def get(self, key, run_state):
         return self.entries.get(key)
 
-    def put(self, key, entry, model, run_state):
+    def put(self, key, entry, model, run_state, pieces):
         self.entries[key] = entry
 
     async def acquire(self, tokens):

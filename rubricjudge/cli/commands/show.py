@@ -18,7 +18,7 @@ def show(
     task: Annotated[str, Argument(metavar="TASK", help="A task's id, or ID#SAMPLE.")],
     criterion: Annotated[
         str | None,
-        Argument(metavar="[CRITERION]", help="A criterion's id or text. Default: all of them."),
+        Argument(metavar="CRITERION", help="A criterion's id or text. Default: all of them."),
     ] = None,
     cache_dir: CacheDir = None,
     as_json: Json = False,

@@ -85,7 +85,7 @@ class Finder:
         """The question's failures, oldest first, and its verdict."""
         yield from self._cache.notes(key).values()
         reading = RunState()
-        if entry := self._cache.get(key, reading):
+        if entry := self._cache.get(key, reading, with_record=True):
             yield entry
         if reading.stopped:
             raise InputError(reading.stopped.message)

@@ -145,7 +145,7 @@ class _Writer:
 
     def __init__(self) -> None:
         self._last: ModelCall | None = None
-        self._written: list[tuple[ModelCall, str]] = []
+        self._written: dict[str | None, list[tuple[ModelCall, str]]] = {}  # by part
 
     def verdict(self, task: str, verdict: VerdictCalls) -> Iterator[str]:
         name = one_line(", ".join(filter(None, (verdict.criterion, verdict.part))))
@@ -157,8 +157,8 @@ class _Writer:
             yield f"Recorded at {verdict.time}."
         if verdict.note:
             yield one_line(verdict.note)
-        # Votes may be alike word for word, but each was a call of its own.
-        others = [(call, of) for call, of in self._written if of != one_line(verdict.criterion)]
+        # Criteria can share a call. Votes and re-asks may be alike, but each is a call of its own.
+        others = self._written.get(verdict.part, [])
         for number, call in enumerate(verdict.calls, start=1):
             count = f" {number} of {len(verdict.calls)}" if len(verdict.calls) > 1 else ""
             yield f"\n--- Request{count} to {one_line(call.model)}"
@@ -167,7 +167,7 @@ class _Writer:
                 continue
             yield from self.request(call)
             yield from _reply(call.reply)
-            self._written.append((call, one_line(verdict.criterion)))
+        self._written[verdict.part] = [*others, *((call, name) for call in verdict.calls)]
 
     def request(self, call: ModelCall) -> Iterator[str]:
         last, self._last = self._last, call
