@@ -44,14 +44,11 @@ def folder_of(choice: CacheChoice) -> Path | None:
 
 
 class _InlineText(diskcache.Disk):  # type: ignore[misc]
-    """Stores text in the row, and nothing else.
+    """Reads text from the row, and nothing else.
 
     The stock classes let a row choose its own decoder, pickle included, and name a file to read
     or delete.
     """
-
-    def store(self, value: str, read: bool, key: object = None) -> tuple[int, int, None, str]:
-        return 0, diskcache.core.MODE_RAW, None, value
 
     def fetch(self, mode: int, filename: str | None, value: object, read: bool) -> object:
         return value if mode == diskcache.core.MODE_RAW and filename is None else None
@@ -142,10 +139,7 @@ class Cache:
         """
         value = json.dumps({"format": FORMAT, "key": key, **entry})
         try:
-            if pieces:
-                self._rows.set_with_pieces(key, value, model, pieces)
-            else:
-                self._rows.set(key, value, tag=model)
+            self._rows.set_entry(key, value, model, pieces or {})
         except _STORAGE_FAULTS as error:
             run_state.stop(self._fault(error))
 

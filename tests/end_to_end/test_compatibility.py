@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rubricjudge import InputError, Judge, RunStopped, load_grades, save_grades
+from rubricjudge import InputError, Judge, RunStopped, load_grades, save_grades, show
 from rubricjudge.audit import audit, load_labels
 from rubricjudge.backends.calls import Failure
 from rubricjudge.backends.transports import direct
@@ -103,6 +103,17 @@ def test_the_cache(stored):
     judge = Judge("judge", base_url=SERVER, cache="cache", options={"judge_prompt": "prompt.txt"})
     grade = judge.grade("apple", ["Names apple"], prompt="Fruit?")
     assert (grade.passed, grade.verdicts[0].reason, grade.usage.calls) == (True, "It does.", 1)
+
+
+def test_the_calls_in_a_cache(stored):
+    Path("cache").mkdir()
+    with closing(sqlite3.connect("cache/cache.db")) as database:
+        database.executescript(Path("calls.sql").read_text())
+    [grade] = load_grades("calls.jsonl")
+    met, unmet, error = show(grade, cache="cache").verdicts
+    assert [len(verdict.calls) for verdict in (met, unmet, error)] == [2, 1, 3]
+    assert met.calls[0].reply.text == "Hm."
+    assert grade.task.prompt in unmet.calls[0].messages[0]["content"]
 
 
 def test_logs_are_judged_again_with_no_agent(stored, fake, monkeypatch):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from rubricjudge import InputError, Judge, RunStopped, load_grades
+from rubricjudge import InputError, Judge, RunStopped, load_grades, show
 from rubricjudge.backends.budget import Reservation
 from rubricjudge.integrations.ray import grade_dataset
 from rubricjudge.model.run import RunState
@@ -217,6 +217,14 @@ def test_a_dead_workers_reservations_are_charged_and_do_not_block_the_rest(fake,
     limit = {"max_cost": 1}
     ticket, stopped = asyncio.run(reserve_twice())
     assert (ticket, stopped.kind) == (None, "budget")
+
+
+def test_the_calls_behind_verdicts_and_errors_reach_the_drivers_cache(ray, grade, fake, tmp_path):
+    fake.script = [FakeReply(refusal="No.")]
+    grade("-o", tmp_path / "g.jsonl", "--cache-dir", tmp_path / "c", "--limit", 3, *on(ray))
+    shown = [show(each, cache=tmp_path / "c") for each in load_grades(tmp_path / "g.jsonl")]
+    calls = [call for each in shown for verdict in each.verdicts for call in verdict.calls]
+    assert sorted(call.reply.finish for call in calls) == ["refusal", *["stop"] * 5]
 
 
 def test_a_function_travels_to_the_workers(ray):

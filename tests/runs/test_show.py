@@ -63,7 +63,7 @@ def judge(fake):
         ({"options": {"show_prompt": False}}, {"prompt": "Fruit?"}),
         ({"options": {"conversation": True}}, {"prompt": "Fruit?"}),
         (
-            {"options": {"judge_prompt": ROOT / "tests/stored/format-1/prompt.txt"}},
+            {"options": {"judge_prompt": ROOT / "prompts/judge.txt"}},
             {"reference": "a"},
         ),
         ({}, {"response": "<think>Hm.</think>apple \ud83d é\r\n", "guidelines": LONG}),

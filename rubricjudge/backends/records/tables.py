@@ -18,6 +18,13 @@ _TABLES = (
     "CREATE TABLE IF NOT EXISTS Notes"
     " (key TEXT, name TEXT, store_time REAL, tag TEXT, value TEXT, PRIMARY KEY (key, name))",
 )
+# The row that diskcache's `set` writes, in one statement where that takes four.
+_SET_ENTRY = (
+    "INSERT INTO Cache (key, raw, store_time, access_time, tag, mode, value)"
+    f" VALUES (:key, 1, :now, :now, :tag, {diskcache.core.MODE_RAW}, :value)"
+    " ON CONFLICT (key, raw) DO UPDATE SET store_time = :now, access_time = :now,"
+    " expire_time = NULL, tag = :tag, mode = excluded.mode, filename = NULL, value = :value"
+)
 
 
 class Note(NamedTuple):
@@ -38,10 +45,14 @@ class Tables(diskcache.Cache):  # type: ignore[misc]
         for statement in _TABLES:
             self._sql_retry(statement)
 
-    def set_with_pieces(self, key: str, value: str, tag: str, pieces: Pieces) -> None:
+    def set_entry(self, key: str, value: str, tag: str, pieces: Pieces) -> None:
+        row = {"key": key, "now": time.time(), "tag": tag, "value": value}
+        if not pieces:  # As for most of a task's verdicts. One statement needs no transaction.
+            self._sql(_SET_ENTRY, row)
+            return
         with self.transact():
             self._add_pieces(pieces)
-            self.set(key, value, tag=tag)
+            self._sql(_SET_ENTRY, row)
 
     def set_note(self, key: str, name: str, value: str, tag: str, pieces: Pieces) -> None:
         row = (key, name, time.time(), tag, value)
