@@ -84,10 +84,14 @@ class Client:
         call = self._sender.new_call(request, run_state, task, self._breakers[run_state])
         call.raise_if_stopped()
         await self._sender.load()
-        if request.schema and self.endpoint.uses_litellm:
-            value = await self._ask_through_instructor(call, read)
-        else:
-            value = await self._ask_directly(call, read)
+        try:
+            if request.schema and self.endpoint.uses_litellm:
+                value = await self._ask_through_instructor(call, read)
+            else:
+                value = await self._ask_directly(call, read)
+        except CallFailed as failure:
+            failure.unanswered = call.unanswered
+            raise
         run_state.answered += 1
         call.breaker.answered()
         return Answer(value, call.usage, call.tool_calls, call.exchanges)

@@ -11,7 +11,15 @@ from typing import Any
 
 from rubricjudge.backends import replies, structured
 from rubricjudge.backends.budget import Meter, Reservation, SpendingCap
-from rubricjudge.backends.calls import CallFailed, Endpoint, Exchange, Failure, Reply, Request
+from rubricjudge.backends.calls import (
+    CallFailed,
+    Endpoint,
+    Exchange,
+    Failure,
+    Reply,
+    Request,
+    SentRequest,
+)
 from rubricjudge.backends.fallbacks import Fallbacks, Sent
 from rubricjudge.backends.messages import sendable
 from rubricjudge.backends.providers.caching import PrefixCaching
@@ -57,6 +65,7 @@ class Call:
     usage: Usage = NOTHING
     tool_calls: Sequence[Any] = ()
     exchanges: list[Exchange] = field(default_factory=list)
+    unanswered: SentRequest | None = None  # the last request, if it got no completion
     failed_on: list[Replica] = field(default_factory=list)
 
     def raise_if_stopped(self) -> None:
@@ -126,6 +135,7 @@ class Sender:
                     outcome = await self._send(call, sent)
                 call.had_company = self.pacer.in_flight_with(ticket) > 1
                 self.pacer.report(ticket, outcome)
+                call.unanswered = SentRequest(*sent) if isinstance(outcome, Failure) else None
                 has_format = self._sends_format and "response_format" in sent[1]
                 is_cured = self._fallbacks.cure(sent, outcome)
                 if not (is_cured or (has_format and self._format.weaken(mode, outcome))):

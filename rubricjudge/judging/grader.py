@@ -16,7 +16,7 @@ from rubricjudge.judging.evaluators.base import CachingEvaluator, in_batches, lo
 from rubricjudge.judging.files.context import FileContext
 from rubricjudge.judging.files.disk import Changed
 from rubricjudge.judging.files.gaps import changed
-from rubricjudge.judging.inputs import JudgeInput, VerdictResult
+from rubricjudge.judging.inputs import JudgeInput, Origin, VerdictResult
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.prompting.examples import as_guidelines
 from rubricjudge.judging.scheduler import Scheduler
@@ -34,6 +34,9 @@ from rubricjudge.model.verdict import Fault, Verdict
 from rubricjudge.scoring.rules import make_grade
 
 TaskLike = Task | Mapping[str, Any]
+
+# What a grade's `judge` holds besides its evaluator's settings. These are in no cache key.
+ADDED_SETTINGS = ("show_prompt", "examples_sha256", "conversation", "preset")
 
 _log = logging.getLogger("rubricjudge")
 
@@ -112,17 +115,11 @@ class Grader:
         return as_conversation(task) if self._options.conversation else task
 
     def _inputs(self, task: Task) -> JudgeInput:
-        conditions = conditions_of(task.rubric)
-        inputs = JudgeInput(
-            task.final_answer,
-            reference=task.reference,
-            guidelines="\n\n".join(filter(None, (task.guidelines, self._examples))) or None,
-            rubric=(*conditions.values(), *task.rubric),
-            conditions=conditions,
-        )
-        if not self._options.show_prompt:
-            return inputs
-        return replace(inputs, prompt=task.prompt, context=task.context, tools=task.tools)
+        origin = origin_of(task, self.settings)
+        if not (origin.files or origin.examples):
+            return origin.inputs
+        guidelines = "\n\n".join(filter(None, (task.guidelines, self._examples))) or None
+        return replace(origin.inputs, guidelines=guidelines, origin=origin)
 
     def _lookup(
         self, inputs: JudgeInput, judged: Sequence[Criterion], run_state: RunState
@@ -191,6 +188,21 @@ def view_of(options: Options) -> dict[str, Any]:
     return {"show_prompt": options.show_prompt, **(examples if options.examples else {}), **whole}
 
 
+def origin_of(task: Task, settings: Mapping[str, Any]) -> Origin:
+    """The task as a judge with a grade's `settings` sees it, before files and worked examples."""
+    conditions = conditions_of(task.rubric)
+    inputs = JudgeInput(
+        task.final_answer,
+        reference=task.reference,
+        guidelines=task.guidelines or None,
+        rubric=(*conditions.values(), *task.rubric),
+        conditions=conditions,
+    )
+    if settings.get("show_prompt", True):
+        inputs = replace(inputs, prompt=task.prompt, context=task.context, tools=task.tools)
+    return Origin(inputs, task.files, settings.get("examples_sha256"))
+
+
 def _verdict(
     criterion: Criterion, task: Task, inputs: JudgeInput, results: Mapping[str, VerdictResult]
 ) -> Verdict:
@@ -229,6 +241,14 @@ def _placed(verdict: Verdict, task: Task, inputs: JudgeInput) -> Verdict:
 
 def gradable(tasks: Iterable[TaskLike], options: Options | None = None) -> Iterator[Task]:
     """Each task, checked, and numbered if it has no id."""
+    for task in numbered(tasks):
+        with located(f"task {task.id}"):
+            task = as_conversation(task) if options and options.conversation else task
+            validate_gradable(task)
+        yield task
+
+
+def numbered(tasks: Iterable[TaskLike]) -> Iterator[Task]:
     if isinstance(tasks, Task | Mapping | str):
         raise InputError(f"expected many tasks, not {brief(tasks)}; load_tasks reads a file")
     for position, given in enumerate(tasks, start=1):
@@ -236,9 +256,6 @@ def gradable(tasks: Iterable[TaskLike], options: Options | None = None) -> Itera
             if not isinstance(given, Task | Mapping):
                 raise InputError(f"should be a Task or a dict of its fields, not {brief(given)}")
             task = given if isinstance(given, Task) else Task(**given)
-        with located(f"task {task.id or position}"):
-            task = as_conversation(task) if options and options.conversation else task
-            validate_gradable(task)
         yield task if task.id else task.model_copy(update={"id": str(position)})
 
 
