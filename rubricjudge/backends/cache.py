@@ -81,6 +81,8 @@ class CacheStore(Protocol):
 
     def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None: ...
 
+    def notes(self, key: str) -> dict[str, dict[str, Any]]: ...
+
 
 class Cache:
     """A store of JSON objects that never unpickles and never evicts by itself."""

@@ -240,7 +240,7 @@ class Client:
 
     def _note_retry(self, call: Call, action: str, kind: str, detail: str) -> None:
         log = _log if kind in call.run_state.retries else _first_retries
-        call.run_state.record_retry(kind)
+        call.run_state.retries[kind] += 1
         if log.isEnabledFor(logging.INFO):
             cause = faults.cause(kind, self.endpoint, detail)
             log.info("%s: %s. The fault: %s", self.endpoint.model, action, cause)

@@ -9,6 +9,7 @@ from rubricjudge.backends.budget import SpendingCap, budget_of
 from rubricjudge.backends.cache import CacheStore, open_cache
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.records.redaction import Redactor
+from rubricjudge.backends.secrets import public_url
 from rubricjudge.backends.throttle.rates import Limiter
 from rubricjudge.backends.transports import Transport
 from rubricjudge.judging.config import JudgeConfig
@@ -18,6 +19,7 @@ from rubricjudge.judging.evaluators.calibrated import CalibratedEvaluator
 from rubricjudge.judging.evaluators.cascade import Cascade
 from rubricjudge.judging.evaluators.chat import ChatEvaluator
 from rubricjudge.judging.evaluators.panel import Panel
+from rubricjudge.judging.evaluators.replicas import note_replicas
 from rubricjudge.judging.evaluators.without_tools import WithoutTools
 from rubricjudge.judging.grader import Grader, view_of
 from rubricjudge.judging.prompting.template import read_prompt_file
@@ -69,7 +71,10 @@ def build_chat_evaluator(
 def cached_samples(
     model: Evaluator, cache: CacheStore | None, samples: int
 ) -> list[CachedEvaluator]:
-    redactor = Redactor(model.endpoint if isinstance(model, ChatEvaluator) else None)
+    endpoint = model.endpoint if isinstance(model, ChatEvaluator) else None
+    if cache and endpoint and endpoint.replicas:
+        note_replicas(cache, endpoint.model, {public_url(url) for url in endpoint.replicas})
+    redactor = Redactor(endpoint)
     return [CachedEvaluator(model, cache, sample, redactor) for sample in range(1, samples + 1)]
 
 

@@ -1,5 +1,6 @@
 """The state of one run, and the exception that says it was stopped."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ class RunState:
         self.cache_hits = 0
         self.cache_savings: float | None = 0.0  # what the hits had cost; None if any is unknown
         self.stopped: Fault | None = None
-        self.retries: dict[str, int] = {}  # by the kind of fault
+        self.retries: Counter[str] = Counter()  # by the kind of fault
 
     def record(self, usage: Usage) -> None:
         self.spent += usage
@@ -25,9 +26,6 @@ class RunState:
     def record_cache_hit(self, usage: Usage) -> None:
         self.cache_hits += 1
         self.cache_savings = add_dollars(self.cache_savings, usage.cost)
-
-    def record_retry(self, kind: str) -> None:
-        self.retries[kind] = self.retries.get(kind, 0) + 1
 
     def stop(self, fault: Fault) -> None:
         """Only the first fault is kept."""

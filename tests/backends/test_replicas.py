@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rubricjudge import InputError, Judge, RunStopped
+from rubricjudge import InputError, Judge, RunStopped, show
 from rubricjudge.backends import replicas
 from rubricjudge.backends.client import Client
 from rubricjudge.testing import FakeJudge, FakeReply
@@ -101,7 +101,8 @@ def test_it_is_one_judge_in_the_cache_whichever_servers_are_listed(fakes):
     first = judge([a, b]).grade_many(tasks(6))
     assert judge([b, a]).grade_many(tasks(6)) == first
     for listed in ([a], [b], [c, a], [b, c]):
-        judge(listed).grade_many(tasks(6))
+        grades = judge(listed).grade_many(tasks(6))
+        assert show(grades[0], "c1").verdicts[0].calls[0].reply.model == "m"
     assert sum(len(fake.requests) for fake in fakes) == 6 * len(RUBRIC)
 
 

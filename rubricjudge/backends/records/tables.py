@@ -28,7 +28,7 @@ _SET_ENTRY = (
 
 
 class Note(NamedTuple):
-    """Something kept for `show` that is no answer, such as a failed call. A run never reuses it.
+    """Something kept that is no answer, such as a failed call for `show`.
 
     One key may have several notes, with different names.
     """

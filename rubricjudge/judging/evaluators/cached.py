@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
@@ -15,6 +16,7 @@ from rubricjudge.backends.records.redaction import Redactor
 from rubricjudge.backends.records.tables import Note
 from rubricjudge.judging.evaluators.base import Evaluator, lookup_all
 from rubricjudge.judging.evaluators.keys import input_key, origin_key, verdict_key
+from rubricjudge.judging.evaluators.replicas import at_other_replicas
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import cache_key
@@ -37,6 +39,7 @@ class _InputState:
 
     of_input: str
     keys: dict[str, str]
+    elsewhere: list[str]  # `of_input` at each other replica
     packer: Packer | None = None
     is_origin_noted: bool = False
 
@@ -55,13 +58,14 @@ class CachedEvaluator:
         self.concurrency = evaluator.concurrency
         self._evaluator, self._cache, self._sample = evaluator, cache, sample
         self._redactor = redactor
+        self._elsewhere = at_other_replicas(cache, self.settings) if cache else []
         self._states: WeakKeyDictionary[JudgeInput, _InputState] = WeakKeyDictionary()
         self._asking: dict[str, _Asking] = {}
 
     def lookup(
         self, inputs: JudgeInput, criterion: Criterion, run_state: RunState
     ) -> VerdictResult | None:
-        entry = self._cache.get(self.key(inputs, criterion), run_state) if self._cache else None
+        entry = self._entry(self._cache, inputs, criterion, run_state) if self._cache else None
         if entry is None:
             return None
         if inputs.files:  # The verdict may have been given on the same files at other paths.
@@ -138,6 +142,15 @@ class CachedEvaluator:
         calls = self._evaluator.plan_calls(inputs, missing, asked)
         return calls if new else [replace(call, certain=False) for call in calls]
 
+    def _entry(
+        self, cache: CacheStore, inputs: JudgeInput, criterion: Criterion, run_state: RunState
+    ) -> dict[str, Any] | None:
+        state = self._state(inputs)
+        entry = cache.get(state.keys[criterion.id], run_state)
+        for of_input in state.elsewhere:
+            entry = entry or cache.get(verdict_key(self.settings, of_input, criterion), run_state)
+        return entry
+
     def _claim(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
     ) -> tuple[dict[str, Criterion], list[tuple[Criterion, _Asking]]]:
@@ -159,7 +172,8 @@ class CachedEvaluator:
         if (state := self._states.get(inputs)) is None:
             of_input = input_key(self.settings, self._sample, inputs)
             keys = {item.id: verdict_key(self.settings, of_input, item) for item in inputs.rubric}
-            state = self._states[inputs] = _InputState(of_input, keys)
+            elsewhere = [input_key(each, self._sample, inputs) for each in self._elsewhere]
+            state = self._states[inputs] = _InputState(of_input, keys, elsewhere)
         return state
 
     def _note_origin(self, inputs: JudgeInput, run_state: RunState) -> None:

@@ -1,7 +1,7 @@
 """How a long run is going, on stderr. A quick run prints nothing."""
 
 import threading
-from collections import Counter, deque
+from collections import deque
 from time import monotonic
 
 from rich.console import Console
@@ -95,7 +95,7 @@ class Progress:
         return Text.assemble(", ".join(parts), errors, (self._retries(), "yellow"))
 
     def _retries(self) -> str:
-        counts = Counter(self._run_state.retries.copy())
+        counts = self._run_state.retries.copy()
         kinds = ", ".join(kind for kind, _ in counts.most_common(2))
         total = counts.total()
         return f", {total:,} {'retry' if total == 1 else 'retries'} ({kinds})" if total else ""

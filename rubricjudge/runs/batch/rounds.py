@@ -274,6 +274,9 @@ class _CacheThenFaults:
     def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None:
         self._cache.put_note(note, model, run_state, pieces)
 
+    def notes(self, key: str) -> dict[str, dict[str, Any]]:
+        return self._cache.notes(key)
+
 
 def _validate_batchable(config: JudgeConfig) -> None:
     if config.members or config.options.fit:
@@ -282,5 +285,7 @@ def _validate_batchable(config: JudgeConfig) -> None:
         raise InputError("the embedded judge is free and has no --batch; give a --model")
     if config.kind == "function":
         raise InputError("a function has no batch API; grade with the judge's grade_many")
+    if len(config.urls) > 1:
+        raise InputError("--batch goes to one provider; give --base-url one address")
     if config.options.stop_early:
         raise InputError("--batch asks everything at once, so it can't --stop-early; keep one")

@@ -5,7 +5,7 @@ of the judge, such as one member of a panel, by its index in `JudgeConfig.parts(
 """
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from itertools import count
@@ -15,6 +15,7 @@ from typing import Any
 
 from rubricjudge.backends.budget import Budget, Reservation
 from rubricjudge.backends.cache import open_cache
+from rubricjudge.backends.providers.hosts import OPENAI_VARIABLE, key_variable
 from rubricjudge.backends.records.pieces import Pieces
 from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.throttle.rates import RateLimits
@@ -54,7 +55,7 @@ def _variable_prefixes(model: JudgeConfig) -> tuple[str, ...]:
     if model.kind != "chat":
         return ()
     if model.endpoint().is_direct:
-        return ("OPENAI_API_KEY",)
+        return (OPENAI_VARIABLE, *map(key_variable, model.urls))
     name = provider_of(model.model or "").partition("_")[0].upper() or "OPENAI"
     return _VARIABLE_PREFIXES.get(name, (name,))
 
@@ -69,6 +70,7 @@ class Account:
     cache_hits: int
     cache_savings: float | None
     stopped: Fault | None
+    retries: Counter[str]
 
     @classmethod
     def of(cls, run_state: RunState) -> "Account":
@@ -128,6 +130,9 @@ class Hub:
             cache.put_note(note, model, self._run_state, pieces)
         return self._run_state.stopped
 
+    async def notes(self, part: int, key: str) -> dict[str, dict[str, Any]]:
+        return cache.notes(key) if (cache := self._caches[part]) else {}
+
     async def acquire(self, part: int, worker: str, tokens: int) -> Fault | None:
         """Wait for a slot, and for the rate limits."""
         slots, run_state = self._slots[part], self._run_state
@@ -175,6 +180,7 @@ class Hub:
             spent=total(each.spent for each in accounts),
             answered=sum(each.answered for each in accounts),
             failed=sum(each.failed for each in accounts),
+            retries=sum((each.retries for each in accounts), Counter()),
             cache_hits=sum(each.cache_hits for each in accounts),
             cache_savings=total(Usage(cost=each.cache_savings) for each in accounts).cost,
             stopped=self._run_state.stopped,

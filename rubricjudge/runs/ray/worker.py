@@ -113,6 +113,9 @@ class _Remote:
     def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None:
         self._link.heed(ray.get(self._hub.put_note.remote(self._part, note, model, pieces)))
 
+    def notes(self, key: str) -> dict[str, dict[str, Any]]:
+        return dict(ray.get(self._hub.notes.remote(self._part, key)))
+
     async def acquire(self, tokens: int) -> None:
         self._link.heed(await self._hub.acquire.remote(self._part, self._link.name, tokens))
 

@@ -10,6 +10,7 @@ from rubricjudge.backends import cache
 from rubricjudge.backends.records.packing import Sent, unpack
 from rubricjudge.backends.records.pieces import MissingPiece
 from rubricjudge.judging.evaluators.keys import input_key, origin_key, verdict_key
+from rubricjudge.judging.evaluators.replicas import at_other_replicas
 from rubricjudge.judging.inputs import Origin
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -76,10 +77,12 @@ class Finder:
         return cache.Cache(self._folder)
 
     def _input_keys(self, vote: Vote) -> list[str]:
-        origin = self._origin
+        origin, cache = self._origin, self._cache
+        judges = [vote.settings, *at_other_replicas(cache, vote.settings)]
         if origin.files or origin.examples:
-            return list(self._cache.notes(origin_key(vote.settings, vote.sample, origin)))
-        return [input_key(vote.settings, vote.sample, origin.inputs)]
+            origins = (origin_key(each, vote.sample, origin) for each in judges)
+            return [of_input for key in origins for of_input in cache.notes(key)]
+        return [input_key(each, vote.sample, origin.inputs) for each in judges]
 
     def _entries(self, key: str) -> Iterator[Entry]:
         """The question's failures, oldest first, and its verdict."""

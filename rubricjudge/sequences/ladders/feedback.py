@@ -84,7 +84,9 @@ class Coach:
             entry = {"diagnosis": answer.value, "usage": answer.usage.model_dump()}
             if self._cache:
                 self._cache.put(key, entry, endpoint.model, run_state)
-        return entry["diagnosis"], Usage(**entry["usage"])
+        # A small model may hand back the prompt's own example, which would mislead the agent.
+        is_example = entry["diagnosis"].strip('". ') in messages[0]["content"]
+        return "" if is_example else entry["diagnosis"], Usage(**entry["usage"])
 
 
 def leaks(diagnosis: str, failed: Sequence[Judged], known: str) -> bool:

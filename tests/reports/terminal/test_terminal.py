@@ -99,11 +99,12 @@ def test_progress_reports_while_nothing_finishes(monkeypatch, terminal):
         monkeypatch.setattr(progress, wait, 0.01)
     run_state = RunState()
     run_state.record(Usage(calls=1, cost=1.5))
+    run_state.retries.update(server=3)
     with progress.Progress(10, run_state) as running:
         running.advance(errors=2)
         assert stderr.seen.wait(30)
     out = stderr.getvalue()
-    assert "1/10 tasks" in out and "left, $1.50" in out
+    assert "1/10 tasks" in out and "left, $1.50" in out and "3 retries (server)" in out
     assert ("\x1b" in out) == terminal
     assert sys.stderr is stderr
 

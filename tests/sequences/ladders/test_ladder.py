@@ -132,6 +132,7 @@ def second_feedback(judge, rubric, **settings):
         ("5 is not the sum of the 7 rows.", True),
         ("It should be 1200.50.", False),
         ("You left out Net Total.", False),
+        ("The total is wrong; look again at which rows count.", False),  # the prompt's example
     ],
 )
 def test_a_diagnosis_that_gives_the_answer_away_is_withheld(fake, diagnosis, is_shown):
