@@ -8,11 +8,16 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rubricjudge.backends.calls import Unreadable
 from rubricjudge.judging.agent.tools import ARGUMENTS
-from rubricjudge.judging.prompting.reply import objects_with, read_one, spelled
+from rubricjudge.judging.prompting.reading.answers import find_answers
+from rubricjudge.judging.prompting.reading.judged import Judged
+from rubricjudge.judging.prompting.reading.names import Fields, plain, plain_keys, spelled
+from rubricjudge.judging.prompting.reply import agreed_label, validate_undisputed, verdict_of
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.verdict import Verdict
 
 _MOST_QUOTES = 8
+_NESTED = ("arguments", "args", "parameters", "actioninput")
+_NEEDS = {"yes": True, "no": False}
 
 
 class Quote(BaseModel):
@@ -54,18 +59,31 @@ class Decision:
 
 def read_action(reply: str, criterion: Criterion, judged: str) -> ToolUse | Decision:
     """Read one reply. An object that is only copied from `judged`, the text so far, is ignored."""
-    answer, *others = objects_with("action" if '"action"' in reply else "verdict", reply, judged)
-    if any(other != answer for other in others):
+    seen = Judged(judged)
+    found = find_answers(reply, ("action", "verdict"), seen)
+    answers = [plain_keys(answer) for answer in (*found.answers, *found.echoes)]
+    (tool, arguments), *others = map(_call, answers)
+    if any(other != (tool, arguments) for other in others):
         raise Unreadable("the reply holds several JSON objects; take one action at a time")
-    tool, said = spelled(answer.get("action", "verdict")), json.dumps(answer, ensure_ascii=False)
+    if tool != "verdict":
+        return ToolUse(tool, arguments, json.dumps(found.answers[0], ensure_ascii=False))
+    label = agreed_label(answers, criterion)
+    validate_undisputed(found, {"": (criterion, label)}, seen)
+    needs, *others_need = {_NEEDS.get(plain(answer.get("needsunreadable"))) for answer in answers}
+    verdict = verdict_of(criterion, label, answers[0] | {"evidence": []}, "")
+    return Decision(verdict, _quotes(answers[0]), None if others_need else needs)
+
+
+def _call(answer: Fields) -> tuple[str, dict[str, Any]]:
+    """The action's name, and a tool's arguments."""
+    tool = plain(answer.get("action", "verdict"))
     if tool == "verdict":
-        needs = answer.get("needs_unreadable")
-        verdict = read_one(said, criterion, "")
-        return Decision(verdict, _quotes(answer), needs if isinstance(needs, bool) else None)
+        return tool, {}
     if tool not in ARGUMENTS:
         raise Unreadable(f'"action" should be one of {", ".join(ARGUMENTS)} or verdict')
-    given = {key: answer[key] for key in ARGUMENTS[tool] if answer.get(key)}
-    return ToolUse(tool, {key: _argument(key, value) for key, value in given.items()}, said)
+    nested: Fields = next((answer[key] for key in _NESTED if isinstance(answer.get(key), dict)), {})
+    given = {key: value for key, value in (*plain_keys(nested).items(), *answer.items()) if value}
+    return tool, {key: _argument(key, given[key]) for key in ARGUMENTS[tool] if key in given}
 
 
 def _argument(key: str, value: object) -> str | int:
@@ -77,9 +95,9 @@ def _argument(key: str, value: object) -> str | int:
     raise Unreadable(f'"{key}" should be {"a whole number" if key == "start" else "a string"}')
 
 
-def _quotes(answer: dict[str, Any]) -> list[tuple[str, str]]:
+def _quotes(answer: Fields) -> list[tuple[str, str]]:
     listed = answer.get("evidence")
     items = listed[:_MOST_QUOTES] if isinstance(listed, list) else [listed]
-    named = (item if isinstance(item, dict) else {"quote": item} for item in items)
+    named = (plain_keys(item) if isinstance(item, dict) else {"quote": item} for item in items)
     pairs = ((spelled(item.get("file")), spelled(item.get("quote")).strip()) for item in named)
     return [pair for pair in dict.fromkeys(pairs) if pair[1]]

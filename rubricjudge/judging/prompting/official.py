@@ -6,14 +6,16 @@ from collections.abc import Mapping, Sequence
 from rubricjudge.backends.calls import Request, Unreadable
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting.conversation import tools_text
-from rubricjudge.judging.prompting.reply import agreed, objects_with, spelled, text_or_none
+from rubricjudge.judging.prompting.reading.answers import find_answers
+from rubricjudge.judging.prompting.reading.judged import Judged
+from rubricjudge.judging.prompting.reading.loose_json import strict_value
+from rubricjudge.judging.prompting.reading.names import key_name, plain_keys, reason_in, yes_or_no
+from rubricjudge.judging.prompting.reply import DISAGREES, validate_undisputed
 from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.criterion import Criterion, in_full
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.verdict import Verdict
-
-_STATUS_LIST = "List of Requirement Satisfaction Status"
 
 
 class OfficialPrompt:
@@ -21,6 +23,7 @@ class OfficialPrompt:
 
     slots: tuple[str, ...]
     criteria_per_call: int | None
+    key: str
 
     def __init__(self, source: str) -> None:
         for slot in self.slots:
@@ -37,6 +40,21 @@ class OfficialPrompt:
         return Request([{"role": "user", "content": content}])
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
+        judged, key = Judged(inputs.response), key_name(self.key)
+        found = find_answers(text, (self.key,), judged)
+        answers = [plain_keys(answer) for answer in (*found.answers, *found.echoes)]
+        labels, *others = {self._labels(answer[key], len(criteria)) for answer in answers}
+        if others:
+            raise Unreadable(DISAGREES)
+        chosen = list(zip(criteria, labels, strict=False))
+        # Where there are several, the judge knows the criteria by their numbers.
+        names = map(str, range(1, len(chosen) + 1)) if len(chosen) > 1 else [""]
+        validate_undisputed(found, dict(zip(names, chosen, strict=True)), judged)
+        reason = reason_in(answers[0])
+        return [Verdict.of_value(c.id, float(label == "met"), reason=reason) for c, label in chosen]
+
+    def _labels(self, said: object, count: int) -> tuple[str, ...]:
+        """`met` or `unmet` for each of `count` criteria, from the value of the reply's `key`."""
         raise NotImplementedError
 
     def _values(self, inputs: JudgeInput, criteria: Sequence[Criterion]) -> Mapping[str, str]:
@@ -46,6 +64,7 @@ class OfficialPrompt:
 class CLBenchPrompt(OfficialPrompt):
     slots = ("{rubrics_text}", "{model_output}")
     criteria_per_call = None
+    key = "List of Requirement Satisfaction Status"
 
     def _values(self, inputs: JudgeInput, criteria: Sequence[Criterion]) -> Mapping[str, str]:
         numbered = (f"{n}. {in_full(item).strip()}" for n, item in enumerate(criteria, start=1))
@@ -53,27 +72,19 @@ class CLBenchPrompt(OfficialPrompt):
         # The official prompt is a Python f-string, so its literal braces are doubled.
         return {**filled, "{{": "{", "}}": "}"}
 
-    def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
-        answers = objects_with(_STATUS_LIST, text, inputs.response)
-        readings = [self._verdicts(answer, criteria) for answer in answers]
-        return [agreed(verdicts) for verdicts in zip(*readings, strict=True)]
-
-    def _verdicts(self, answer: Mapping[str, object], asked: Sequence[Criterion]) -> list[Verdict]:
-        listed = answer[_STATUS_LIST]
-        said = [spelled(s).strip().lower() for s in listed] if isinstance(listed, list) else []
+    def _labels(self, said: object, count: int) -> tuple[str, ...]:
+        listed = strict_value(said) if isinstance(said, str) else said
+        labels = tuple(map(yes_or_no, listed)) if isinstance(listed, list) else ()
         # The list has no ids, so one of another length can't be matched at all.
-        if len(said) != len(asked) or not set(said) <= {"yes", "no"}:
-            raise Unreadable(f'"{_STATUS_LIST}" should have {len(asked)} entries, "yes" or "no"')
-        reason = text_or_none(answer.get("Grading Rationale"))
-        return [
-            Verdict.of_value(criterion.id, float(status == "yes"), reason=reason)
-            for criterion, status in zip(asked, said, strict=True)
-        ]
+        if len(labels) != count or None in labels:
+            raise Unreadable(f'"{self.key}" should have {count} entries, "yes" or "no"')
+        return tuple(filter(None, labels))
 
 
 class HealthBenchPrompt(OfficialPrompt):
     slots = ("<<conversation>>", "<<rubric_item>>")
     criteria_per_call = 1
+    key = "criteria_met"
 
     def _values(self, inputs: JudgeInput, criteria: Sequence[Criterion]) -> Mapping[str, str]:
         turns = [f"context: {passage}" for passage in inputs.context]
@@ -83,16 +94,10 @@ class HealthBenchPrompt(OfficialPrompt):
         item = f"[{criteria[0].weight:g}] {in_full(criteria[0])}"
         return dict(zip(self.slots, (conversation, item), strict=True))
 
-    def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
-        answers = objects_with("criteria_met", text, inputs.response)
-        return [agreed([self._verdict(answer, criteria[0]) for answer in answers])]
-
-    def _verdict(self, answer: Mapping[str, object], criterion: Criterion) -> Verdict:
-        met = answer["criteria_met"]
-        if not isinstance(met, bool):
-            raise Unreadable('"criteria_met" should be true or false')
-        reason = text_or_none(answer.get("explanation"))
-        return Verdict.of_value(criterion.id, float(met), reason=reason)
+    def _labels(self, said: object, count: int) -> tuple[str, ...]:
+        if (label := yes_or_no(said)) is None:
+            raise Unreadable(f'"{self.key}" should be true or false')
+        return (label,)
 
 
 def official_prompt(source: str) -> OfficialPrompt | None:

@@ -1,28 +1,29 @@
 """Read verdicts out of a model's reply, or refuse it. Nothing has a default."""
 
 import json
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from rubricjudge.backends.calls import Unreadable
-from rubricjudge.model.chat.thinking import without_thinking
+from rubricjudge.judging.prompting.reading.answers import Found, find_answers
+from rubricjudge.judging.prompting.reading.judged import Judged
+from rubricjudge.judging.prompting.reading.names import (
+    Fields,
+    Ids,
+    label_of,
+    plain_keys,
+    reason_in,
+)
+from rubricjudge.judging.prompting.reading.prose import Chosen, disputed
+from rubricjudge.judging.prompting.reading.quotes import find_quotes as find_quotes
 from rubricjudge.model.criterion import Criterion
-from rubricjudge.model.verdict import Evidence, Verdict
+from rubricjudge.model.verdict import Verdict
 
-_Found = tuple[dict[str, Any], str]  # an object and its source
-
-_MAX_QUOTES = 8
-_MAX_FALSE_STARTS = 200
-# Each answer is searched for in the response, so a judge in a loop must not give thousands.
-_MAX_REPEATS = 200
-_DISAGREES = "the reply gives different verdicts on one criterion; give exactly one"
-_OBJECT_START = re.compile(r'\{\s*"')
-# A backslash that starts no JSON escape, or starts LaTeX such as \frac or \beta, is meant as is.
-_ESCAPE = re.compile(r'\\(u[0-9a-fA-F]{4}|["\\/nrt]|[bf](?![a-zA-Z]))?')
+DISAGREES = "the reply gives different verdicts on one criterion; give exactly one"
+_NO_ENTRY = "no entry has a verdict and the id of a criterion that was asked"
 
 
 @lru_cache(maxsize=256)
@@ -47,157 +48,103 @@ def _closed_model(name: str, fields: Mapping[str, Any]) -> type[BaseModel]:
 def read_one(
     reply: str, criterion: Criterion, response: str, context: Sequence[str] = ()
 ) -> Verdict:
-    answers = objects_with("verdict", reply, "\n".join([response, *context]))
-    return _verdict(answers, criterion, response, context)
+    judged = Judged(response, *context)
+    found = find_answers(reply, ("verdict",), judged)
+    answers = [plain_keys(answer) for answer in (*found.answers, *found.echoes)]
+    label = agreed_label(answers, criterion)
+    validate_undisputed(found, {"": (criterion, label)}, judged)
+    return verdict_of(criterion, label, answers[0], response, context)
 
 
 def read_many(
     reply: str, criteria: Sequence[Criterion], response: str, context: Sequence[str] = ()
 ) -> list[Verdict]:
     """The sound verdicts, matched by id. At least one; the caller asks again for the rest."""
-    by_id: dict[str, list[dict[str, Any]]] = {}
-    for answer in objects_with("verdicts", reply, "\n".join([response, *context])):
-        for entry in answer["verdicts"] if isinstance(answer["verdicts"], list) else []:
-            if (
-                isinstance(entry, dict)
-                and "verdict" in entry
-                and (name := spelled(entry.get("id")))
-            ):
-                by_id.setdefault(name, []).append(entry)
-    sound, problem = [], "no entry has a verdict and the id of a criterion that was asked"
-    for criterion in (criterion for criterion in criteria if criterion.id in by_id):
+    judged, ids = Judged(response, *context), Ids(criteria)
+    found = find_answers(reply, ("verdicts", "verdict"), judged, ids)
+    entries = _by_id(found.answers, criteria, ids)
+    # Numbered from another start, every verdict would go to its neighbour.
+    if None in entries and any(criterion.id not in entries for criterion in criteria):
+        asked = _listed(criterion.id for criterion in criteria)
+        raise Unreadable(f"the reply has an id that wasn't asked; the ids are exactly {asked}")
+    echoes = _by_id(found.echoes, criteria, ids)
+    chosen, problem = {}, _NO_ENTRY
+    for criterion in (criterion for criterion in criteria if criterion.id in entries):
         try:
-            sound.append(_verdict(by_id[criterion.id], criterion, response, context))
+            answers = entries[criterion.id] + echoes.get(criterion.id, [])
+            chosen[criterion.id] = criterion, agreed_label(answers, criterion)
         except Unreadable as error:
             problem = str(error)
-    if not sound:
+    for name in disputed(found, chosen, judged):
+        del chosen[name]
+        problem = DISAGREES
+    if not chosen:
         raise Unreadable(problem)
-    return sound
+    return [verdict_of(*chosen[name], entries[name][0], response, context) for name in chosen]
 
 
-def agreed(verdicts: Sequence[Verdict]) -> Verdict:
-    if len({(verdict.value, verdict.level) for verdict in verdicts}) > 1:
-        raise Unreadable(_DISAGREES)
-    return verdicts[0]
+def _by_id(
+    answers: Sequence[Fields], criteria: Sequence[Criterion], ids: Ids
+) -> dict[str | None, list[Fields]]:
+    """Each criterion's entries. Those whose id wasn't asked are under None."""
+    entries: dict[str | None, list[Fields]] = {}
+    for entry in (entry for answer in answers for entry in _entries(answer, ids)):
+        if "id" in entry:
+            entries.setdefault(ids.find(entry["id"]), []).append(entry)
+        elif len(criteria) == 1:
+            entries.setdefault(criteria[0].id, []).append(entry)
+    return entries
 
 
-def objects_with(key: str, reply: str, response: str) -> list[dict[str, Any]]:
-    """The reply's top-level JSON objects that have `key`, whatever chatter surrounds them."""
-    if "\\" in reply:
-        reply = _ESCAPE.sub(lambda escape: escape[0] if escape[1] else "\\\\", reply)
-    # If the whole reply is one object, a </think> in it is quoted text, so nothing is cut.
-    whole = _whole_object(reply)
-    found, chatter = ([(whole, reply)], "") if whole else _split_objects(without_thinking(reply))
-    answers = [(value, source) for value, source in found if key in value]
-    if len(answers) > _MAX_REPEATS:
-        raise Unreadable("the reply repeats itself; give exactly one JSON object")
-    if not whole:
-        answers = _unquoted(answers, response)
-    # If the key also appears outside any valid object, a broken object may be the real answer.
-    if not answers or (chatter and re.search(rf"""["']{re.escape(key)}["']\s*:""", chatter)):
-        raise Unreadable(f'the reply should be one valid JSON object with the key "{key}"')
-    return [value for value, _ in answers]
-
-
-def _unquoted(answers: list[_Found], response: str) -> list[_Found]:
-    """Drop objects that the judge only quoted from the response.
-
-    One that differs from the response only in spacing may be a quote or an answer. It is kept so
-    that it can contradict another answer, but is never the only one.
-    """
-    own = [(value, source) for value, source in answers if source not in response]
-    squeezed = _squeezed(response) if own else ""
-    return own if any(_squeezed(source) not in squeezed for _, source in own) else []
-
-
-def _squeezed(text: str) -> str:
-    return "".join(text.replace("\\", "").split())
-
-
-def _whole_object(reply: str) -> dict[str, Any] | None:
-    try:
-        value = _DECODER.decode(reply)
-    except Unreadable:
-        raise
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
-def _split_objects(text: str) -> tuple[list[_Found], str]:
-    """Each top-level object with its source, and the text that is left."""
-    found, chatter = [], []
-    used = position = false_starts = 0
-    while start := _OBJECT_START.search(text, position):
-        try:
-            value, position = _DECODER.raw_decode(text, start.start())
-        except Unreadable:
-            raise
-        except (ValueError, RecursionError) as error:
-            false_starts += 1
-            if false_starts > _MAX_FALSE_STARTS:
-                raise Unreadable("the reply is not valid JSON") from None
-            # Skip to the error: an object nested in a broken one isn't an answer.
-            position = max(start.end() - 1, getattr(error, "pos", len(text)))
+def _entries(answer: Fields, ids: Ids) -> Iterator[Fields]:
+    """An answer's entries, whether it lists them, is one, or is keyed by id."""
+    listed = plain_keys(answer).get("verdicts", answer)
+    if isinstance(listed, tuple):
+        raise Unreadable('the reply gives "verdicts" twice, with different values')
+    for item in listed if isinstance(listed, list) else [listed]:
+        if not isinstance(item, dict):
             continue
-        found.append((value, text[start.start() : position]))
-        chatter.append(text[used : start.start()])
-        used = position
-    return found, "".join([*chatter, text[used:]])
+        fields = plain_keys(item)
+        if "id" in fields or ("verdict" in fields and not any(map(ids.find, item))):
+            yield fields
+        else:
+            yield from (_filed_under(*pair, ids) for pair in item.items() if ids.is_entry(*pair))
 
 
-def _without_contradiction(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs) and any(fields[key] != value for key, value in pairs):
-        raise Unreadable("the reply gives one key twice, with different values")
-    return fields
+def _filed_under(key: str, value: object, ids: Ids) -> Fields:
+    entry = {"id": key, **(plain_keys(value) if isinstance(value, dict) else {"verdict": value})}
+    # Under one criterion's id and with another's inside, it belongs to neither.
+    return entry if ids.find(key) in (None, ids.find(entry["id"])) else {**entry, "id": None}
 
 
-_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_without_contradiction)
-
-
-def spelled(value: object) -> str:
-    """A JSON string or whole number as text. Anything else names nothing."""
-    return str(value) if isinstance(value, str | int) else ""
-
-
-def _verdict(
-    answers: Sequence[Mapping[str, Any]],
-    criterion: Criterion,
-    response: str,
-    context: Sequence[str],
-) -> Verdict:
-    wanted, *others = {spelled(answer["verdict"]).strip().casefold() for answer in answers}
-    if others:
-        raise Unreadable(_DISAGREES)
-    answer = answers[0]
-    label = next((name for name in criterion.scale if name.strip().casefold() == wanted), None)
+def agreed_label(answers: Sequence[Fields], criterion: Criterion) -> str:
+    """The label that all the answers give. Their keys are plain."""
+    labels = {label_of(answer.get("verdict"), criterion) for answer in answers}
+    label = labels.pop()
+    if labels or (label is None and isinstance(answers[0].get("verdict"), tuple)):
+        raise Unreadable(DISAGREES)
     if label is None:
-        offered = ", ".join(json.dumps(name, ensure_ascii=False) for name in criterion.scale)
-        raise Unreadable(f"the verdict should be exactly one of {offered}")
+        raise Unreadable(f"the verdict should be exactly one of {_listed(criterion.scale)}")
+    return label
+
+
+def validate_undisputed(found: Found, chosen: Mapping[str, Chosen], judged: Judged) -> None:
+    if disputed(found, chosen, judged):
+        raise Unreadable(DISAGREES)
+
+
+def verdict_of(
+    criterion: Criterion, label: str, answer: Fields, response: str, context: Sequence[str] = ()
+) -> Verdict:
     quotes = answer.get("evidence")
     return Verdict.of_value(
         criterion.id,
         criterion.scale[label],
         level=label if criterion.levels else None,
-        reason=text_or_none(answer.get("reason")),
+        reason=reason_in(answer),
         evidence=find_quotes(quotes if isinstance(quotes, list) else [quotes], response, context),
     )
 
 
-def text_or_none(value: object) -> str | None:
-    return value if isinstance(value, str) and value.strip() else None
-
-
-def find_quotes(quotes: Iterable[object], text: str, context: Sequence[str] = ()) -> list[Evidence]:
-    """Place each quote in the text, or else in a passage. Drop those that are in neither."""
-    distinct = dict.fromkeys(quote.strip() for quote in quotes if isinstance(quote, str))
-    sources: list[tuple[int | None, str]] = [(None, text), *enumerate(context)]
-    found = []
-    for quote in filter(None, list(distinct)[:_MAX_QUOTES]):
-        for passage, source in sources:
-            if (start := source.find(quote)) >= 0:
-                end = start + len(quote)
-                found.append(Evidence(quote=quote, start=start, end=end, passage=passage))
-                break
-    return found
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(json.dumps(name, ensure_ascii=False) for name in names)

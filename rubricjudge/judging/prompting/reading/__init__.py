@@ -1,0 +1,1 @@
+"""The steps of reading a reply. One plain meaning is read in any dress; two never are."""
