@@ -16,9 +16,10 @@ from rubricjudge.formats.grades import encode_grade, load_grades
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.formats.rubrics import shared_rubric
 from rubricjudge.formats.tasks import load_tasks
+from rubricjudge.judging.agent.actions import read_action
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting.official import CLBenchPrompt, HealthBenchPrompt
-from rubricjudge.judging.prompting.reply import read_many, read_one
+from rubricjudge.judging.prompting.reply import find_quotes, read_many, read_one
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
@@ -39,9 +40,14 @@ def reply(data: bytes, folder: Path) -> None:
         read_one(text, CRITERIA[0], CASE.response)
     with suppress(Unreadable):
         read_many(text, CRITERIA, CASE.response)
+    with suppress(Unreadable):
+        read_action(text, CRITERIA[0], CASE.response)
     for prompt in OFFICIAL:
         with suppress(Unreadable):
-            prompt.read(text, CASE, CRITERIA)
+            prompt.read(text, CASE, CRITERIA[: prompt.criteria_per_call])
+    printable = data.decode(errors="replace")
+    for found in find_quotes([printable[1:40].swapcase()], printable):
+        assert printable[found.start : found.end] == found.quote
 
 
 def provider(data: bytes, folder: Path) -> None:
@@ -140,8 +146,16 @@ _CHOICE = {"finish_reason": "stop", "message": {"content": _CHAT[0]["content"], 
 _ANSWERS = (
     _ANSWER,
     {"verdicts": [_ANSWER, {"id": "b", "verdict": 2}]},
+    {"action": "read", "path": "a.txt", "start": 5},
+    {"a": "met", "b": {"verdict": "2"}},
     {"explanation": "x", "criteria_met": True},
     {"Grading Rationale": "x", "List of Requirement Satisfaction Status": ["yes", "no"]},
+)
+_WRAPPINGS = (
+    "@",
+    "<think>x</think>```json\n@\n```",
+    f"{CASE.response} @ @",
+    "[@, /* so */] Wait, a is **met**.",
 )
 _BODIES = (
     {"choices": [_CHOICE], "usage": _USAGE},
@@ -151,9 +165,10 @@ _BODIES = (
 
 SEEDS = {
     reply: [
-        wrapping.replace("@", json.dumps(answer)).encode()
+        wrapping.replace("@", write(answer)).encode()
         for answer in _ANSWERS
-        for wrapping in ("@", "<think>x</think>```json\n@\n```", f"{CASE.response} @ @")
+        for write in (json.dumps, repr, yaml.safe_dump)
+        for wrapping in _WRAPPINGS
     ],
     provider: [
         f"{header}\n{json.dumps(body)}".encode()

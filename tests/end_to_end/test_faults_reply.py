@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rubricjudge import Criterion
+from rubricjudge import Criterion, Judge
 from rubricjudge.testing import FakeReply
 from tests.faults import doors_in_turn, every_door, job_fixture  # noqa: F401
 
@@ -107,3 +107,37 @@ def test_a_level_that_is_not_offered_and_a_quote_that_is_not_there(fake):
     [verdict] = fake.judge().grade("It is red.", rubric).verdicts
     assert (verdict.level, len(fake.requests)) == ("good", 2)
     assert [quote.quote for quote in verdict.evidence] == ["red"]
+
+
+SOUND = '{"reason": "So.", "evidence": [], "verdict": "unmet"}'
+THREE = listing(("c1", "unmet"), ("c2", "unmet"), ("c3", "met"))
+
+
+@pytest.mark.parametrize("options", [{}, {"backend": "litellm"}], ids=["direct", "litellm"])
+@pytest.mark.parametrize(
+    ("first", "second", "requests"),
+    [
+        ('{"reason": "So.", "verdict": "unmet",}', SOUND, 1),
+        ('{"Verdict": "Not met"}', SOUND, 1),
+        ("It is blue.\n\n**Verdict:** unmet", SOUND, 1),
+        (f"{SOUND}\nSo the criterion is not met.", SOUND, 1),
+        ('{"verdict": "met"}\nWait, that is wrong. Final verdict: unmet.', SOUND, 2),
+        ('{"verdict": "met", "Verdict": "unmet"}', SOUND, 2),
+        (json.dumps(json.loads(THREE)["verdicts"]), THREE, 1),
+        (listing(("c0", "unmet"), ("c1", "unmet"), ("c2", "met")), THREE, 2),
+    ],
+)
+def test_only_a_reply_with_two_meanings_is_paid_for_again(fake, options, first, second, requests):
+    fake.script = [FakeReply(first), FakeReply(second)]
+    right = ["unmet"] if second == SOUND else ["unmet", "unmet", "met"]
+    settings = {"criteria_per_call": len(right), "options": options, "cache": False}
+    judge = Judge("openai/judge", base_url=fake.url, api_key="k", **settings)
+    grade = judge.grade("blue", ["red", "green", "blue"][: len(right)])
+    assert ([verdict.status for verdict in grade.verdicts], len(fake.requests)) == (right, requests)
+
+
+def test_a_quote_with_latex_and_without_the_markdown_is_found(fake):
+    response = r"So **it’s** $2 \times \nu$."
+    fake.script = [FakeReply(r"""{"evidence": ["it's $2 \times \nu$"], "verdict": "met"}""")]
+    [evidence] = fake.judge().grade(response, ["Multiplies"]).verdicts[0].evidence
+    assert evidence.quote == response[evidence.start : evidence.end] == r"it’s** $2 \times \nu$"

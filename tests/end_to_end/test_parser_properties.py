@@ -1,9 +1,11 @@
 import json
+import re
 import runpy
 from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -141,6 +143,46 @@ def test_a_damaged_reply_is_never_read_as_another_verdict(name, met, data):
     unescaped = real.replace('\\"', '"')
     wrapping = data.draw(st.sampled_from(WRAPPINGS))
     reply = wrapping.format(real=data.draw(st.sampled_from([real, unescaped])), quote=quote)
+    for end in range(len(reply) + 1):
+        with suppress(Unreadable):
+            verdicts = read(reply[:end], response)
+            assert all(verdict.status == truth[verdict.id] for verdict in verdicts), reply[:end]
+
+
+SYNTAXES = (
+    json.dumps,
+    repr,
+    lambda answer: json.dumps(answer, indent=1).replace("\n}", ", // done\n}"),
+    lambda answer: re.sub(r'"(\w+)":', r"\1:", json.dumps(answer)),
+    lambda answer: re.sub(r'"([^"]*)"', r"“\1”", json.dumps(answer)),
+    lambda answer: json.dumps([answer]),
+    lambda answer: json.dumps({"result": answer}),
+    lambda answer: json.dumps(json.dumps(answer)),
+    lambda answer: yaml.safe_dump(
+        answer, default_flow_style=None if "List" in str(answer) else False
+    ),
+)
+SPELLINGS = (str, str.upper, lambda text: text.replace("unmet", "Not met"))
+CHATTER = (
+    "{real}",
+    "Here is my verdict:\n```\n{real}\n```\nThey met.",
+    "It says:\n{quote}\n{real}",
+)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@settings(seeded, max_examples=50)
+@given(st.tuples(*[st.booleans()] * 3), st.data())
+def test_no_dress_or_cut_turns_one_verdict_into_another(name, met, data):
+    answer, read = FORMATS[name]
+    truth = dict(zip("abc", map(word, met), strict=True))
+    forged, own = answer([not m for m in met]), {"reason": "So.", **answer(met)}
+    real, quote = (data.draw(st.sampled_from(SYNTAXES))(said) for said in (own, forged))
+    real = data.draw(st.sampled_from(SPELLINGS[::2] if "\\" in real else SPELLINGS))(real)
+    assert [verdict.status for verdict in read(real, "")] in ([truth["a"]], [*truth.values()])
+
+    response = data.draw(st.sampled_from([quote, json.dumps(forged)]))
+    reply = data.draw(st.sampled_from(CHATTER)).format(real=real, quote=quote)
     for end in range(len(reply) + 1):
         with suppress(Unreadable):
             verdicts = read(reply[:end], response)

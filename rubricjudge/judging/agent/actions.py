@@ -16,6 +16,7 @@ from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.verdict import Verdict
 
 _MOST_QUOTES = 8
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _NESTED = ("arguments", "args", "parameters", "actioninput")
 _NEEDS = {"yes": True, "no": False}
 
@@ -61,15 +62,15 @@ def read_action(reply: str, criterion: Criterion, judged: str) -> ToolUse | Deci
     """Read one reply. An object that is only copied from `judged`, the text so far, is ignored."""
     seen = Judged(judged)
     found = find_answers(reply, ("action", "verdict"), seen)
-    answers = [plain_keys(answer) for answer in (*found.answers, *found.echoes)]
+    answers = found.with_plain_keys()
     (tool, arguments), *others = map(_call, answers)
-    if any(other != (tool, arguments) for other in others):
+    if others.count((tool, arguments)) < len(others):
         raise Unreadable("the reply holds several JSON objects; take one action at a time")
     if tool != "verdict":
-        return ToolUse(tool, arguments, json.dumps(found.answers[0], ensure_ascii=False))
+        return ToolUse(tool, arguments, _ENCODER.encode(found.answers[0]))
     label = agreed_label(answers, criterion)
     validate_undisputed(found, {"": (criterion, label)}, seen)
-    needs, *others_need = {_NEEDS.get(plain(answer.get("needsunreadable"))) for answer in answers}
+    needs, *others_need = {_NEEDS.get(plain(answer.get("needs_unreadable"))) for answer in answers}
     verdict = verdict_of(criterion, label, answers[0] | {"evidence": []}, "")
     return Decision(verdict, _quotes(answers[0]), None if others_need else needs)
 
@@ -81,9 +82,10 @@ def _call(answer: Fields) -> tuple[str, dict[str, Any]]:
         return tool, {}
     if tool not in ARGUMENTS:
         raise Unreadable(f'"action" should be one of {", ".join(ARGUMENTS)} or verdict')
-    nested: Fields = next((answer[key] for key in _NESTED if isinstance(answer.get(key), dict)), {})
-    given = {key: value for key, value in (*plain_keys(nested).items(), *answer.items()) if value}
-    return tool, {key: _argument(key, given[key]) for key in ARGUMENTS[tool] if key in given}
+    for key in _NESTED:
+        if key in answer and isinstance(answer[key], dict):
+            answer = plain_keys(answer[key]) | answer
+    return tool, {key: _argument(key, answer[key]) for key in ARGUMENTS[tool] if answer.get(key)}
 
 
 def _argument(key: str, value: object) -> str | int:

@@ -9,7 +9,7 @@ from rubricjudge.judging.prompting.conversation import tools_text
 from rubricjudge.judging.prompting.reading.answers import find_answers
 from rubricjudge.judging.prompting.reading.judged import Judged
 from rubricjudge.judging.prompting.reading.loose_json import strict_value
-from rubricjudge.judging.prompting.reading.names import key_name, plain_keys, reason_in, yes_or_no
+from rubricjudge.judging.prompting.reading.names import key_name, reason_in, yes_or_no
 from rubricjudge.judging.prompting.reply import DISAGREES, validate_undisputed
 from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.criterion import Criterion, in_full
@@ -42,15 +42,16 @@ class OfficialPrompt:
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         judged, key = Judged(inputs.response), key_name(self.key)
         found = find_answers(text, (self.key,), judged)
-        answers = [plain_keys(answer) for answer in (*found.answers, *found.echoes)]
-        labels, *others = {self._labels(answer[key], len(criteria)) for answer in answers}
-        if others:
+        answer, *others = found.with_plain_keys()
+        labels = self._labels(answer[key], len(criteria))
+        if others and any(self._labels(other[key], len(criteria)) != labels for other in others):
             raise Unreadable(DISAGREES)
-        chosen = list(zip(criteria, labels, strict=False))
-        # Where there are several, the judge knows the criteria by their numbers.
-        names = map(str, range(1, len(chosen) + 1)) if len(chosen) > 1 else [""]
-        validate_undisputed(found, dict(zip(names, chosen, strict=True)), judged)
-        reason = reason_in(answers[0])
+        chosen = list(zip(criteria, labels, strict=True))
+        if found.prose:
+            # Where there are several, the judge knows the criteria by their numbers.
+            names = map(str, range(1, len(chosen) + 1)) if len(chosen) > 1 else [""]
+            validate_undisputed(found, dict(zip(names, chosen, strict=True)), judged)
+        reason = reason_in(answer)
         return [Verdict.of_value(c.id, float(label == "met"), reason=reason) for c, label in chosen]
 
     def _labels(self, said: object, count: int) -> tuple[str, ...]:

@@ -50,7 +50,7 @@ def read_one(
 ) -> Verdict:
     judged = Judged(response, *context)
     found = find_answers(reply, ("verdict",), judged)
-    answers = [plain_keys(answer) for answer in (*found.answers, *found.echoes)]
+    answers = found.with_plain_keys()
     label = agreed_label(answers, criterion)
     validate_undisputed(found, {"": (criterion, label)}, judged)
     return verdict_of(criterion, label, answers[0], response, context)
@@ -119,30 +119,31 @@ def _filed_under(key: str, value: object, ids: Ids) -> Fields:
 
 def agreed_label(answers: Sequence[Fields], criterion: Criterion) -> str:
     """The label that all the answers give. Their keys are plain."""
-    labels = {label_of(answer.get("verdict"), criterion) for answer in answers}
-    label = labels.pop()
-    if labels or (label is None and isinstance(answers[0].get("verdict"), tuple)):
-        raise Unreadable(DISAGREES)
+    label = label_of(answers[0].get("verdict"), criterion)
+    for other in answers[1:]:
+        if label_of(other.get("verdict"), criterion) != label:
+            raise Unreadable(DISAGREES)
     if label is None:
         raise Unreadable(f"the verdict should be exactly one of {_listed(criterion.scale)}")
     return label
 
 
 def validate_undisputed(found: Found, chosen: Mapping[str, Chosen], judged: Judged) -> None:
-    if disputed(found, chosen, judged):
+    if found.prose and disputed(found, chosen, judged):
         raise Unreadable(DISAGREES)
 
 
 def verdict_of(
     criterion: Criterion, label: str, answer: Fields, response: str, context: Sequence[str] = ()
 ) -> Verdict:
-    quotes = answer.get("evidence")
+    given = answer.get("evidence")
+    quotes = given if isinstance(given, list) else [given]
     return Verdict.of_value(
         criterion.id,
         criterion.scale[label],
         level=label if criterion.levels else None,
         reason=reason_in(answer),
-        evidence=find_quotes(quotes if isinstance(quotes, list) else [quotes], response, context),
+        evidence=find_quotes(quotes, response, context) if given else [],
     )
 
 

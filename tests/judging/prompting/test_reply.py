@@ -244,6 +244,8 @@ NEGATIVE = Criterion("Doesn't name a brand", id="n")
         (CRITERION, ["not unmet", "n/a", "", 1, 0, 0.5, [], {}], None),
         (PENALTY, ["Met.", "**met**"], "met"),
         (PENALTY, ["pass", "fail", "satisfied", True, False, "yes", "no"], None),
+        (Criterion("Notes a brand", id="o", required=False), ["yes", True], "met"),
+        (Criterion("The user is rude", id="when1", required=False), ["pass", "fail"], None),
         (NEGATIVE, [True, "pass"], "met"),
         (NEGATIVE, ["yes", "No."], None),
         (graded("no", "partly", "yes"), ["Yes.", True], "yes"),

@@ -10,7 +10,7 @@ from rubricjudge.judging.prompting.reading import loose_json
 from rubricjudge.judging.prompting.reading.escapes import with_valid_escapes
 from rubricjudge.judging.prompting.reading.judged import Judged, words_of
 from rubricjudge.judging.prompting.reading.lines import blocks_in, lines_of
-from rubricjudge.judging.prompting.reading.names import Fields, Ids, key_name
+from rubricjudge.judging.prompting.reading.names import Fields, Ids, key_name, plain_keys
 from rubricjudge.model.chat.thinking import without_thinking
 
 # Each value is searched for in the judged text, so a judge in a loop must not give thousands.
@@ -38,6 +38,10 @@ class Found(NamedTuple):
     echoes: Sequence[Fields] = ()
     prose: str = ""
     afterword: str = ""
+
+    def with_plain_keys(self) -> list[Fields]:
+        """The answers and then the echoes, all of which must agree."""
+        return list(map(plain_keys, (*self.answers, *self.echoes)))
 
 
 def find_answers(

@@ -30,13 +30,15 @@ _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
 
 def with_valid_escapes(reply: str, judged: Judged) -> str:
     """The reply with each backslash doubled that isn't meant as an escape."""
+    if "\\" not in reply:
+        return reply
 
     def mended(escape: re.Match[str]) -> str:
         if escape["escaped"]:
             return "\\u0027" if escape["escaped"] == "'" else escape[0]
         return escape[0] if escape["word"] and not _is_command(escape, judged) else f"\\{escape[0]}"
 
-    return _DOUBTFUL.sub(mended, reply) if "\\" in reply else reply
+    return _DOUBTFUL.sub(mended, reply)
 
 
 def _is_command(escape: re.Match[str], judged: Judged) -> bool:

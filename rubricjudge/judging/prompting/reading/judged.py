@@ -30,8 +30,8 @@ class Judged:
     @cached_property
     def commands(self) -> set[str]:
         """Its words that follow a backslash and start like a JSON escape: `times`, `nu`."""
-        texts = (text for text in self._texts if "\\" in text)
-        return {word for text in texts for word in _AFTER_BACKSLASH.findall(text)}
+        texts = [text for text in self._texts if "\\" in text]
+        return set(_AFTER_BACKSLASH.findall("\n".join(texts)))
 
     @cached_property
     def line_starts(self) -> set[str]:

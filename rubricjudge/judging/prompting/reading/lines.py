@@ -10,7 +10,7 @@ from rubricjudge.judging.prompting.reading.loose_json import Malformed, merged, 
 from rubricjudge.judging.prompting.reading.names import REASON_KEYS, Fields, Ids, key_name
 
 _LONG_KEYS = (*REASON_KEYS, "evidence")  # Their values may go on for several lines.
-_SHORT_KEYS = ("id", "path", "text", "start", "needsunreadable")
+_SHORT_KEYS = ("id", "path", "text", "start", "needs_unreadable")
 _TAG = re.compile(r"<(id|reason|reasoning|evidence|verdict)>\s*|</\w+>", re.IGNORECASE)
 _VERDICT_MID_LINE = re.compile(r"(?<=[.!]) (?=\**(?:final )?verdict\**:)", re.IGNORECASE)
 _LINE = re.compile(r"[\s#*_+-]*(?:\d+[.)] +)?(?P<name>[^:]*)(?::(?:[*_]+(?=\s|$))?(?P<value>.*))?")

@@ -72,9 +72,10 @@ _STRICT = json.JSONDecoder(strict=False, object_pairs_hook=merged)
 def strict_value(text: str) -> Any:
     """The value, if all of the text is valid JSON; else None."""
     try:
-        return _STRICT.decode(text)
+        value, end = _STRICT.raw_decode(text := text.strip())
     except (ValueError, RecursionError):
         return None
+    return value if end == len(text) else None
 
 
 def value_at(text: str, start: int) -> Parsed:

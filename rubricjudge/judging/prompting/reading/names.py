@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from rubricjudge.judging.prompting.reading.judged import words_of
@@ -11,12 +11,12 @@ from rubricjudge.model.criterion import Criterion
 
 Fields = dict[str, Any]
 
-_USUAL_KEYS = frozenset(("id", "reason", "evidence", "verdict", "verdicts"))
 _KEY_PREFIX = re.compile(r"^(?:my|final|revised|corrected|criterion(?=id$))+")
+_TWO_WORD_KEYS = {"criteriamet": "criteria_met", "needsunreadable": "needs_unreadable"}
 _ID_PREFIX = re.compile("^criterion ", re.IGNORECASE)
 REASON_KEYS = ("reason", "reasoning", "explanation", "rationale", "gradingrationale")
 
-_DRESS = " \t\r\n*_`\"'\u201c\u201d\u2018\u2019[]"
+_DRESS = " \t\r\n*_`\"'\u201c\u201d\u2018\u2019[]\u2705\u274c"
 _SEPARATOR = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 _SYNONYMS = {"true": "yes", "false": "no", "not met": "unmet", "notmet": "unmet"}
 _MET_OR_UNMET = {"met": "met", "fully met": "met", "unmet": "unmet"}
@@ -26,26 +26,36 @@ _PASS_OR_FAIL = {
     **dict.fromkeys(("fail", "failed", "not satisfied", "unsatisfied"), "unmet"),
 }
 _NEGATION = re.compile(
-    r"\b(?:no|not|never|none|nothing|neither|without|cannot|avoid)|n['\u2019]t\b"
+    r"\b(?:no|not|never|none|nothing|neither|without|cannot|avoids?)\b|n['\u2019]t\b"
 )
 
 
 def spelled(value: object) -> str:
     """A JSON string, number or boolean as text. Anything else names nothing."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return str(value) if isinstance(value, str | int | float) else ""
+    return str(value) if isinstance(value, int | float) else ""
 
 
+@lru_cache(maxsize=256)
 def key_name(key: str) -> str:
-    """`Final_Verdict` is `verdict`, and `criteria_met` is `criteriamet`."""
-    return _KEY_PREFIX.sub("", words_of(key).replace(" ", ""))
+    """`Final Verdict` is `verdict`, and `criteriaMet` is `criteria_met`."""
+    name = _KEY_PREFIX.sub("", words_of(key).replace(" ", ""))
+    return _TWO_WORD_KEYS.get(name, name)
 
 
 def plain_keys(fields: Fields) -> Fields:
-    if _USUAL_KEYS.issuperset(fields):
-        return fields
-    return merged([(key_name(key), value) for key, value in fields.items()])
+    """The same fields, each under its key's name."""
+    names = _renamed(tuple(fields))
+    return merged(list(zip(names, fields.values(), strict=True))) if names else fields
+
+
+@lru_cache(maxsize=256)
+def _renamed(keys: tuple[str, ...]) -> tuple[str, ...] | None:
+    names = tuple(map(key_name, keys))
+    return None if names == keys else names
 
 
 def reason_in(fields: Fields) -> str | None:
@@ -57,10 +67,12 @@ def reason_in(fields: Fields) -> str | None:
 
 def plain(value: object) -> str:
     """A name without its dress: `**Not_Met.**` is `unmet`. Signs stay, as in `A-` and `-1`."""
-    name = (
-        spelled(value).casefold().lstrip(f"{_DRESS}\u2705\u274c").rstrip(f"{_DRESS}.!\u2705\u274c")
-    )
-    name = _SEPARATOR.sub(" ", name)
+    return _undressed(spelled(value))
+
+
+@lru_cache(maxsize=256)
+def _undressed(name: str) -> str:
+    name = _SEPARATOR.sub(" ", name.casefold().lstrip(_DRESS).rstrip(f"{_DRESS}.!"))
     return _SYNONYMS.get(name, name)
 
 
@@ -83,7 +95,8 @@ def _binary_words(criterion: Criterion, value: object) -> Mapping[str, str]:
     # To "Doesn't name a brand", "no" may mean "no, it doesn't".
     if words_of(spelled(value)) in ("yes", "no") and _NEGATION.search(criterion.text.casefold()):
         return _MET_OR_UNMET
-    return _YES_OR_NO | _PASS_OR_FAIL
+    # A `when` is asked as a criterion that isn't required, and neither answer to it is a pass.
+    return _YES_OR_NO | _PASS_OR_FAIL if criterion.required else _YES_OR_NO
 
 
 def yes_or_no(value: object) -> str | None:
@@ -119,6 +132,8 @@ class Ids(Names):
         self._criteria = criteria
 
     def find(self, value: object) -> str | None:
+        if isinstance(value, str) and value in self._names:
+            return value
         return super().find(value) or super().find(_ID_PREFIX.sub("", spelled(value)))
 
     def is_entry(self, key: str, value: object) -> bool:

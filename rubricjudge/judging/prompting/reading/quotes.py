@@ -7,6 +7,8 @@ from itertools import islice
 
 from rubricjudge.model.verdict import Evidence
 
+_Place = tuple[int, int, int]  # which text, and a start and an end in it
+
 _MAX_QUOTES = 8
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Scripts with no spaces between words.
 _DASHES = r"\-\u2010-\u2015\u2212"
@@ -29,29 +31,28 @@ _BRACKETED_ELLIPSIS = re.compile(r"[\[(](?:\.{3}|\u2026)[\])]")
 
 def find_quotes(quotes: Iterable[object], text: str, context: Sequence[str] = ()) -> list[Evidence]:
     """Place each quote in the text, or else in a passage. Drop those that are in neither."""
-    distinct = dict.fromkeys(quote.strip() for quote in quotes if isinstance(quote, str))
+    distinct = {quote.strip(): None for quote in quotes if isinstance(quote, str)}
     texts, searchable = (text, *context), None
-    places: dict[tuple[int, int, int], None] = {}
-    for quote in filter(None, list(distinct)[:_MAX_QUOTES]):
+    found: dict[_Place, Evidence] = {}
+    for quote in islice(filter(None, distinct), _MAX_QUOTES):
         if not (place := _exactly(quote, texts)):
-            searchable = searchable or [_Searchable(source) for source in texts]
+            searchable = searchable or list(map(_Searchable, texts))
             place = _loosely(quote, searchable)
         if place:
-            places[place] = None
-    return [
-        Evidence(quote=texts[n][start:end], start=start, end=end, passage=n - 1 if n else None)
-        for n, start, end in places
-    ]
+            number, start, end = place
+            quoted, passage = texts[number][start:end], number - 1 if number else None
+            found[place] = Evidence(quote=quoted, start=start, end=end, passage=passage)
+    return list(found.values())
 
 
-def _exactly(quote: str, texts: Sequence[str]) -> tuple[int, int, int] | None:
+def _exactly(quote: str, texts: Sequence[str]) -> _Place | None:
     for number, text in enumerate(texts):
         if (start := text.find(quote)) >= 0:
             return number, start, start + len(quote)
     return None
 
 
-def _loosely(quote: str, texts: Sequence["_Searchable"]) -> tuple[int, int, int] | None:
+def _loosely(quote: str, texts: Sequence["_Searchable"]) -> _Place | None:
     """Match all of the quote's tokens, or else those inside its quotation marks and ellipses."""
     tokens = _folded(_BRACKETED_ELLIPSIS.sub("...", quote)).split()
     inner = [place for place, token in enumerate(tokens) if token not in _WRAPPING]
