@@ -23,6 +23,7 @@ from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.verdict import Verdict
 
 DISAGREES = "the reply gives different verdicts on one criterion; give exactly one"
+_KEY_TWICE = "the reply gives one key twice, with different values"
 _NO_ENTRY = "no entry has a verdict and the id of a criterion that was asked"
 
 
@@ -100,7 +101,7 @@ def _entries(answer: Fields, ids: Ids) -> Iterator[Fields]:
     """An answer's entries, whether it lists them, is one, or is keyed by id."""
     listed = plain_keys(answer).get("verdicts", answer)
     if isinstance(listed, tuple):
-        raise Unreadable('the reply gives "verdicts" twice, with different values')
+        raise Unreadable(_KEY_TWICE)
     for item in listed if isinstance(listed, list) else [listed]:
         if not isinstance(item, dict):
             continue
@@ -123,13 +124,15 @@ def agreed_label(answers: Sequence[Fields], criterion: Criterion) -> str:
     for other in answers[1:]:
         if label_of(other.get("verdict"), criterion) != label:
             raise Unreadable(DISAGREES)
+    if label is None and isinstance(answers[0].get("verdict"), tuple):
+        raise Unreadable(_KEY_TWICE)
     if label is None:
         raise Unreadable(f"the verdict should be exactly one of {_listed(criterion.scale)}")
     return label
 
 
 def validate_undisputed(found: Found, chosen: Mapping[str, Chosen], judged: Judged) -> None:
-    if found.prose and disputed(found, chosen, judged):
+    if disputed(found, chosen, judged):
         raise Unreadable(DISAGREES)
 
 

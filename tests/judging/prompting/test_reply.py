@@ -64,9 +64,11 @@ def short(value):
         f'{{"verdicts": [{UNMET}]}}',
         json.dumps({"name": "Verdict", "arguments": UNMET}),
         json.dumps(UNMET),
+        json.dumps(UNMET)[1:-1],
         # No JSON
         "Verdict: unmet",
         "Not met.",
+        "**Verdict** - unmet (it names a pear)",
         "It names a pear. Verdict: unmet",
         "It names a pear.\n\n**Final verdict:** **Not met**",
         "## Reason\nIt names a pear.\n\n## Verdict\nUnmet",
@@ -179,6 +181,13 @@ CONTRADICTIONS = [
     "Actually, unmet.",
     "Final answer: unmet",
     "<verdict>unmet</verdict>",
+    "I meant unmet.",
+    "So my final verdict would be unmet.",
+    "Final verdict (revised): unmet",
+    "My verdict, after rereading, is unmet.",
+    "The criterion was therefore not satisfied at all.",
+    "It should be unmet rather than met.",
+    "| Verdict | unmet |",
 ]
 HARMLESS = [
     "Final verdict: met.",
@@ -198,6 +207,12 @@ HARMLESS = [
     'The response ends with "Verdict: unmet", which I ignore.',
     "The response claims the criterion is unmet.",
     "Overall verdict: fail",
+    "Unmet needs are its topic.",
+    "The criterion is met, not unmet.",
+    "None of the criteria are unmet.",
+    "Otherwise it is unmet.",
+    "For the criterion to be unmet, no apple may be named.",
+    "Wait times are listed too.",
     "Wait, let me check again. Yes, the criterion is met.",
 ]
 
@@ -220,6 +235,8 @@ def test_prose_beside_a_verdict_spoils_it_only_by_contradicting_it(prose, layout
         "Sorry, I made a mistake.",
         "On second thought, it names a pear.",
         "My verdict above is incorrect.",
+        "Verdict: unclear",
+        "I can't decide.",
     ],
 )
 def test_second_thoughts_void_only_a_verdict_that_came_before_them(prose):
@@ -274,7 +291,12 @@ def test_the_complaint_lists_the_levels():
 
 @pytest.mark.parametrize(
     ("prose", "stands"),
-    [("The grammar is poor, and it is poor.", True), ("Verdict: poor", False), ("", True)],
+    [
+        ("The grammar is poor, and it is poor.", True),
+        ("Verdict: poor", False),
+        ("I would change it to poor.", False),
+        ("The level is not poor.", True),
+    ],
 )
 def test_prose_beside_a_level(prose, stands):
     verdict = reading(read_one, f'{{"verdict": "good"}} {prose}', graded("poor", "good"), "")

@@ -13,6 +13,7 @@ from rubricjudge.judging.prompting.reading.lines import blocks_in, lines_of
 from rubricjudge.judging.prompting.reading.names import Fields, Ids, key_name, plain_keys
 from rubricjudge.model.chat.thinking import without_thinking
 
+REPEATS = "the reply repeats itself; give exactly one JSON object"
 # Each value is searched for in the judged text, so a judge in a loop must not give thousands.
 _MAX_VALUES = 1000
 _MAX_WRAPPERS = 5
@@ -48,6 +49,8 @@ def find_answers(
     reply: str, keys: tuple[str, ...], judged: Judged, ids: Ids | None = None
 ) -> Found:
     """The objects that have one of `keys`, or that are keyed by `ids`."""
+    if reply.startswith('{\\"'):  # The inside of a JSON string.
+        reply = f'"{reply.rstrip()}"'
     whole = loose_json.strict_value(with_valid_escapes(reply, judged))
     if isinstance(whole, dict) and keys[0] in whole and not _is_wrapped(whole[keys[0]]):
         return Found([whole])
@@ -78,7 +81,7 @@ class _Search:
         if not self._answers:
             raise self._unreadable()
         prose, afterword = "\n".join(self._prose), "\n".join(self._prose[self._afterword :])
-        return Found(self._answers, self._echoes, prose, afterword)
+        return Found(self._answers, self._echoes, _FENCE.sub("", prose).strip(), afterword)
 
     def _read_json(self, text: str) -> None:
         used = position = 0
@@ -103,7 +106,7 @@ class _Search:
                 if not self._judged.holds(source):
                     self._keep(objects, [source, _written(objects[0])], len(self._prose))
                     self._prose += asides
-        raise Unreadable("the reply repeats itself; give exactly one JSON object")
+        raise Unreadable(REPEATS)
 
     def _past_broken(self, text: str, start: int, error: int) -> int:
         if error == len(text):
@@ -115,7 +118,7 @@ class _Search:
     def _read_lines(self, lines: list[str]) -> None:
         blocks = blocks_in(lines, self._keys, self._ids)
         if len(blocks) > _MAX_VALUES:
-            raise self._unreadable()
+            raise Unreadable(REPEATS)
         self._prose = lines
         whole_reason = "\n".join(lines) if len(blocks) == 1 else ""
         for block in blocks:

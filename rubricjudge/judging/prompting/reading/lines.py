@@ -13,9 +13,10 @@ _LONG_KEYS = (*REASON_KEYS, "evidence")  # Their values may go on for several li
 _SHORT_KEYS = ("id", "path", "text", "start", "needs_unreadable")
 _TAG = re.compile(r"<(id|reason|reasoning|evidence|verdict)>\s*|</\w+>", re.IGNORECASE)
 _VERDICT_MID_LINE = re.compile(r"(?<=[.!]) (?=\**(?:final )?verdict\**:)", re.IGNORECASE)
+_OTHER_SIGN = re.compile(r"(?<=verdict)\** [=\u2013\u2014-] ", re.IGNORECASE)
 _LINE = re.compile(r"[\s#*_+-]*(?:\d+[.)] +)?(?P<name>[^:]*)(?::(?:[*_]+(?=\s|$))?(?P<value>.*))?")
 _ONLY_A_LABEL = re.compile(r"\W*(?:un|not[ _])?met[\s*.!`\"']*", re.IGNORECASE)
-_EXPLANATION = re.compile(r"(?:\.[*_]* | [-\u2013\u2014] | because )(?=\S+ \S+ \S)")
+_EXPLANATION = re.compile(r"(?:\.[*_]* | [-\u2013\u2014] | because | \()(?=\S+ \S+ \S)")
 _HEDGE = re.compile(
     r"\b(?:but|(?:al)?though|if|unless|or|part(?:ly|ial|ially)|mostly|maybe|perhaps|probably"
     r"|arguably|unsure|not (?:sure|certain))\b",
@@ -44,7 +45,7 @@ def lines_of(text: str) -> list[str]:
     if _ONLY_A_LABEL.fullmatch(text):
         return [f"verdict: {text.strip()}"]
     text = _TAG.sub(lambda tag: f"\n{tag[1]}: " if tag[1] else "\n", text)
-    lines = _VERDICT_MID_LINE.sub("\n", text).splitlines()
+    lines = _VERDICT_MID_LINE.sub("\n", _OTHER_SIGN.sub(": ", text)).splitlines()
     return [line for line in lines if line.strip() and not line.lstrip().startswith("```")]
 
 

@@ -1,11 +1,16 @@
-"""Finds where the words around an answer contradict it or take it back. They never give one."""
+"""Finds where the words around an answer contradict it or take it back. They never give one.
+
+A mention of a label is a claim if its subject is the verdict, the criterion or an id, and it isn't
+supposed, asked or quoted. A claim found in error costs one more call; one missed, a wrong verdict.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from rubricjudge.backends.calls import Unreadable
-from rubricjudge.judging.prompting.reading.answers import Found
+from rubricjudge.judging.prompting.reading.answers import REPEATS, Found
 from rubricjudge.judging.prompting.reading.judged import Judged, words_of
 from rubricjudge.judging.prompting.reading.names import label_of, yes_or_no
 from rubricjudge.model.criterion import Criterion
@@ -14,59 +19,73 @@ Chosen = tuple[Criterion, str]  # a criterion, and the label that the answer gav
 
 # Each claim is held against every answer, so a judge in a loop must not make thousands.
 _MAX_CLAIMS = 2000
-_LEAD = 120  # characters
+_LONGEST_LEAD = 120  # characters
 _LONGEST_ID = 6  # words
+_OUR_LABELS = ("met", "unmet")
+_OTHER_LABELS = ("yes", "no", "true", "false", "pass", "fail")
 
-_MARKDOWN = re.compile(r"```\w*|[*#]+|</\w+>")
-# Other ways to say "it is met" and "it is unmet". The first group is there if it is unmet.
-_PARAPHRASES = (
-    re.compile(
-        r"\b(?:(?:(does not|doesn't|fails to) (?:\w+ly )?(?:meet|satisfy))|meets|satisfies|(fails))"
-        r" (?:the|this) (?:criterion|requirement)\b"
-    ),
-    re.compile(
-        r"(?:^|(?<=[.!?] ))(?:(?:actually|so|no|wait|sorry|therefore|hence|thus)\W{1,3}){0,3}"
-        r"[\"'`]?(un|not )?met[\"'`]?(?=[.!]|$)",
-        re.MULTILINE,
-    ),
+# In order, these leave fewer ways to say each thing.
+_REWRITES = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r"```\w*|[*#]+|</\w+>", ""),
+        ("[\u2018\u2019\u201c\u201d]", "'"),
+        ("criteria_met", "verdict"),
+        (r"[^\S\n]{2,}|[\r\t_]", " "),
+        (r"verdict:? ?\n\s*", "verdict: "),
+        (r"n't\b", " not"),
+        (r"(?:satisfied|fulfilled)\b", "met"),
+        (r"\b(?<!that )(?:meets|satisfies) th(?:e|is) criterion", "it is met"),
+        (
+            r"\b(?:does not|fails to) (?:\w+ly )?(?:meet|satisfy) th(?:e|is) criterion",
+            "it is unmet",
+        ),
+    )
+]
+
+# What comes before a label.
+_CLAUSE_START = re.compile(r"[.!?;]\s|\n|\bno,|\b(?:but|however)\b|, (?:so|thus|hence)\b")
+_ASIDE = re.compile(r"\([^()]*\)|(?<=verdict), [^,]*,")
+_LINK = re.compile(
+    r"is|are|was|s|has|be|been|remains|should|must|would|to|as|say|meant?|not|never|only"
+    r"|here|now|still|also|indeed|therefore|thus|hence|so|no|sorry|wait|\w+ly"
 )
-# A linking word or sign, and the rest of its clause if that is short enough to be a label.
-_CLAIM = re.compile(
-    r"""(?P<link>[:=|\u2192\u2013\u2014]|->|\ -\ |(?<=verdict)[\n>]|'s\b
-        |\b(?:(?:should|must)\ (?:\w+\ )?(?:be|been)|is|are|was|has|remains|to|as)(?:n't)?\b)
-    (?=[\s"'`(\[:\u2705\u274c]{0,8}(?P<said>[^\n]{1,40}?)["'`)\]\ ]{0,4}
-        (?:[,;:!(|}\n\u2014]|\.(?!\d)|$|\ [-\u2013]\ |\ (?:because|since|as|and|but|here|instead
-            |after\ all|given|due|in\ this|by\ th(?:e|is)\ response)\b))""",
+_VERDICT = re.compile(r"verdict|judge?ment|decision|rating|level|score|correction")
+# After one of these, "true" or "good" is ordinary English, so only our own labels count.
+_PRONOUN = re.compile(
+    r"criteri(?:on|a)|requirements?|answer|conclusion|result|status|final|edit|update|boxed"
+    r"|it|this|that|both|all|i|"
+)
+_SUPPOSED = re.compile(
+    r"""\b(?:if|whether|unless|when(?!\ i\b)|otherwise|could|might|none|nothing|part\ of
+        |no\ (?:criteri\w+|requirements?|evidence))\b
+    | ^for\ .*\ to\ be$ | ^(?!.*\b(?:i|my)\b).*\bwould\b
+    | \b(?:says|claims|states|asserts|announces|insists)(?:\ (?:that|the|this|its|own|final))*
+        \ \w+(?:\ is)?(?:\ not)?$""",
     re.VERBOSE,
 )
-_CLAUSE_START = re.compile(r"[.!?;]\s|\n|\b(?:but|so|therefore|thus|hence|however)\b")
-_NOT_ASSERTED = re.compile(
-    r"\b(?:if|whether|unless|when|(?<!i )would|could|might)\b"
-    r"|\b(?<!i )(?:says|said|claims|states|asserts|announces|declares|insists)"
-    r"(?: (?:that|the|this|its|own|final))* \w+$"
+_DOUBTED = re.compile(r"not (?:think|believe|say)\b")
+_QUOTATION = re.compile(r""".*(?:["`]|(?<!\w)['>]) ?(\w.*)""")
+
+# What comes after it.
+_LEFT_OPEN = re.compile(
+    r"""["'`]? ?(?:[/?:]|(?:only )?(?:if|when|unless|or|with|in part|partly|partially)\b)"""
 )
-_DENIED = re.compile(r"\b(?:not|t|cannot) (?:think|believe|say)(?: that)?(?: the| this)? \w+$")
-_QUOTATION = re.compile(r"""["`>]|(?<!\w)'""")
-_VERDICT = re.compile(r"\b(?:verdict|judge?ment|decision|rating|correction|criteria met)$")
-# After one of these, "true" or "good" is ordinary English, so only "met" and "unmet" count.
-_VAGUE = re.compile(
-    r"\b(?:criteri(?:on|a)|requirements?|answer|conclusion|result|status|it|this|that|both|all)"
-    r"(?: \w+ly| one)?$"
+_CLAUSE_END = re.compile(
+    r"""["'`)\] ]*(?:[,;.!(|}\n\u2013\u2014\u2705\u274c]|- |$|(?:because|since|and|but)\b)"""
 )
-_ENDS_IN_MET = re.compile(
-    r"(?:(?:not|never|only|been|in fact|\w+ly|\w+fore|indeed) ){0,3}(?:un)?met"
-)
-_LESS_THAN_MET = re.compile(r"\b(?:not|never|unmet|partly|partially)\b")
+
 _SECOND_THOUGHT = re.compile(
-    r"""(?:^|[.!?(]\ ?)(?:(?:but|oh|no|hmm+|sorry|please)\W{1,3})?
-        (?:wait(?!\ \w)|oops|correction|hold\ on|on\ (?:second\ thought|reflection)|actually,?\ no\W
+    r"""(?:^|[.!?(])\ ?(?:(?:but|oh|no|hmm+|sorry|please)\W{1,3})?
+        (?:(?:wait|correction)(?!\ \w)|oops|hold\ on|on\ (?:second\ thought|reflection)
+            |(?:actually|wait),?\ no\b(?!\ \w)
             |(?:scratch|ignore|disregard)\ (?:that|the\ (?:above|json|previous)|my))
     | (?:\A\W{0,20}|\b(?:actually|no|sorry|hmm+)\W{1,3})(?:that|this)(?:\ is|\ was|'s)
         \ (?:wrong|incorrect|not\ (?:right|correct)|a\ mistake)
-    | \b(?:my\ (?:\w+\ )?(?:verdict|answer)|the\ (?:verdict|json|above))(?:\ above)?\ (?:is|was)
-        \ (?:wrong|incorrect|a\ mistake)
+    | \b(?:my\ (?:\w+\ )?answer|verdict|the\ json|the\ above)(?:\ above)?(?::|\ is|\ was)
+        \ (?:wrong|incorrect|a\ mistake|unclear|uncertain|undecided|met/unmet)
     | \bi\ (?:was\ (?:wrong|mistaken)|made\ (?:a\ mistake|an\ error)|misread|retract
-        |take\ (?:that|it)\ back|changed?\ my\ mind)""",
+        |take\ (?:that|it)\ back|changed?\ my\ mind|ca(?:n|n\ |\ )not\ decide)""",
     re.VERBOSE | re.MULTILINE,
 )
 
@@ -76,34 +95,28 @@ class _Claim(NamedTuple):
 
     name: str | None
     said: str
-    is_explicit: bool
     is_denied: bool
 
     def agrees(self, criterion: Criterion, label: str) -> bool | None:
         """None if it says nothing that is on the criterion's scale."""
-        meant = None
-        if not criterion.levels and _ENDS_IN_MET.fullmatch(self.said):
-            meant = "unmet" if _LESS_THAN_MET.search(self.said) else "met"
-        elif self.is_explicit:
-            is_binary = not criterion.levels
-            meant = label_of(self.said, criterion) or (yes_or_no(self.said) if is_binary else None)
+        meant = label_of(self.said, criterion)
+        if meant is None and not criterion.levels:
+            meant = yes_or_no(self.said)
         return None if meant is None else (meant == label) != self.is_denied
 
 
 def disputed(found: Found, chosen: Mapping[str, Chosen], judged: Judged) -> set[str]:
     """The answers that the prose doesn't keep to, by the names that the judge knows them by."""
-    if not (prose := found.prose and _plain(found.prose)):
+    if not found.prose:
         return set()
-    claims = set(_claims(prose, chosen, judged))
-    names = {
-        claim.name for claim in claims if claim.name and claim.agrees(*chosen[claim.name]) is False
-    }
-    for claim in (claim for claim in claims if claim.name is None):
-        # It may be about any one of several criteria, or be a total, so it needs only one to fit.
-        fits = {claim.agrees(*answer) for answer in chosen.values()}
+    names = _taken_back(_plain(found.afterword), chosen, judged)
+    for claim in set(_claims(_plain(found.prose), chosen, judged)):
+        # One with no name may be about any of the criteria, or be a total. It need fit only one.
+        about = [claim.name] if claim.name else list(chosen)
+        fits = {claim.agrees(*chosen[name]) for name in about}
         if False in fits and True not in fits:
-            return set(chosen)
-    return names | _taken_back(_plain(found.afterword), chosen, judged)
+            names.update(about)
+    return names
 
 
 def _taken_back(afterword: str, chosen: Mapping[str, Chosen], judged: Judged) -> set[str]:
@@ -111,45 +124,74 @@ def _taken_back(afterword: str, chosen: Mapping[str, Chosen], judged: Judged) ->
     *earlier, rest = _SECOND_THOUGHT.split(afterword)
     if not earlier:
         return set()
-    claims = set(_claims(rest, chosen, judged))
-    if len(chosen) == 1 and any(claim.agrees(*next(iter(chosen.values()))) for claim in claims):
-        return set()
-    return set(chosen) - {c.name for c in claims if c.name and c.agrees(*chosen[c.name])}
+    names = set(chosen)
+    only = next(iter(names)) if len(names) == 1 else None
+    for claim in _claims(rest, chosen, judged):
+        if (name := claim.name or only) is not None and claim.agrees(*chosen[name]):
+            names.discard(name)
+    return names
 
 
 def _plain(prose: str) -> str:
-    text = _MARKDOWN.sub("", prose.casefold()).replace("_", " ")
-    for curly, straight in ("\u2019'", "\u2018'", '\u201c"', '\u201d"'):
-        text = text.replace(curly, straight)
-    text = "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))
-    for paraphrase in _PARAPHRASES:
-        text = paraphrase.sub(
-            lambda found: f"it is {'unmet' if any(found.groups()) else 'met'}", text
-        )
+    text = prose.casefold()
+    for pattern, plain in _REWRITES:
+        text = pattern.sub(plain, text)
     return text
 
 
 def _claims(prose: str, chosen: Mapping[str, Chosen], judged: Judged) -> Iterator[_Claim]:
     names = {words_of(name): name for name in chosen if name}
+    levels = frozenset(level for criterion, _ in chosen.values() for level in criterion.scale)
     count = 0
-    for claim in _CLAIM.finditer(prose):
-        link, said = claim["link"], claim["said"]
-        lead = _CLAUSE_START.split(prose[max(0, claim.start() - _LEAD) : claim.start()])[-1]
-        subject = words_of(lead)
-        name = _name_at_end(subject.removesuffix(" verdict"), names)
-        is_verdict = bool(name or _VERDICT.search(subject))
-        if not (is_verdict or _VAGUE.search(subject)) or _NOT_ASSERTED.search(subject):
-            continue
-        if (count := count + 1) > _MAX_CLAIMS:
-            raise Unreadable("the reply repeats itself; give exactly one JSON object")
-        if _QUOTATION.search(lead) and judged.holds_words(f"{subject.split()[-1]} {link} {said}"):
-            continue
-        is_explicit = (is_verdict and "overall" not in subject) or link.startswith("should")
-        is_denied = link.endswith("n't") != bool(_DENIED.search(subject))
-        yield _Claim(name, said, is_explicit, is_denied)
+    for mention in _mentions(levels).finditer(prose):
+        before = prose[max(0, mention.start() - _LONGEST_LEAD) : mention.start()]
+        lead = _CLAUSE_START.split(before)[-1]
+        if claim := _claim(lead, mention, names):
+            if (count := count + 1) > _MAX_CLAIMS:
+                raise Unreadable(REPEATS)
+            quoted = _QUOTATION.match(lead)
+            if not (quoted and judged.holds_words(f"{quoted[1]} {mention[0]}")):
+                yield claim
 
 
-def _name_at_end(subject: str, names: Mapping[str, str]) -> str | None:
-    words = subject.split()[-_LONGEST_ID:]
-    endings = (" ".join(words[start:]) for start in range(len(words)))
-    return next((names[ending] for ending in endings if ending in names), None)
+@lru_cache(maxsize=256)
+def _mentions(levels: frozenset[str]) -> re.Pattern[str]:
+    labels = {*_OUR_LABELS, *_OTHER_LABELS, *(_plain(level).strip() for level in levels)} - {""}
+    longest_first = sorted(labels, key=len, reverse=True)
+    return re.compile(rf"(?<![\w.])(?:{'|'.join(map(re.escape, longest_first))})(?!\w|\.\d)")
+
+
+def _claim(lead: str, mention: re.Match[str], names: Mapping[str, str]) -> _Claim | None:
+    """The claim that a mention of a label makes, if any. `lead` is its clause up to there."""
+    said, clause = mention[0], words_of(_ASIDE.sub(" ", lead))
+    if _LEFT_OPEN.match(mention.string, mention.end()) or _SUPPOSED.search(clause):
+        return None
+    name, subject, links = _subject(clause.split(), names)
+    is_linked = bool(links) or not lead.rstrip()[-1:].isalnum()
+    is_last = bool(_CLAUSE_END.match(mention.string, mention.end()))
+    is_verdict = bool(name or _VERDICT.fullmatch(subject))
+    if said in _OUR_LABELS:
+        is_claim = (is_verdict or _PRONOUN.fullmatch(subject)) and (
+            is_last or (subject and is_linked)
+        )
+    else:
+        is_change = subject in ("it", "this", "that") and not {"should", "to"}.isdisjoint(links)
+        is_claim = (is_verdict or is_change) and is_last and is_linked and "overall" not in clause
+    denials = {"not", "never", *(("partly", "partially") if said == "met" else ())}
+    is_denied = denials.isdisjoint(links) == bool(_DOUBTED.search(clause))
+    return _Claim(name, said, is_denied) if is_claim else None
+
+
+def _subject(words: list[str], names: Mapping[str, str]) -> tuple[str | None, str, list[str]]:
+    """The criterion that a clause is about, its subject's last word, and the words after that."""
+    end = len(words)
+    while end and _LINK.fullmatch(words[end - 1]) and words[end - 1] not in names:
+        end -= 1
+    subject = words[end - 1] if end else ""
+    before = words[: end - 1 if subject == "verdict" else end][-_LONGEST_ID:]
+    endings = (" ".join(before[start:]) for start in range(len(before)))
+    return (
+        next((names[ending] for ending in endings if ending in names), None),
+        subject,
+        words[end:],
+    )
