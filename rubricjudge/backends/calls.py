@@ -78,8 +78,10 @@ class Request:
 
     `schema` is the JSON shape that the reply should have; None asks for free text.
     `as_given` is for a model under test: its refusal, or a reply cut at the user's own token
-    limit, is then an answer and no fault. `cache_points` are offsets in the last message's text
-    where a prefix that other requests share ends. `tools` are on offer, in OpenAI's format.
+    limit, is then an answer and no fault. `tools` are on offer, in OpenAI's format.
+
+    `cache_points` are offsets in all the messages' text, joined, where a prefix that other
+    requests share ends. `prefix_keys` name the prefixes to route by, the most widely shared first.
     """
 
     messages: Sequence[Message]
@@ -87,6 +89,7 @@ class Request:
     as_given: bool = False
     cache_points: tuple[int, ...] = ()
     tools: Sequence[Mapping[str, Any]] = ()
+    prefix_keys: tuple[str, ...] = ()
 
 
 class Question(NamedTuple):

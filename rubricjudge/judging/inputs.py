@@ -12,6 +12,18 @@ from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Verdict
 
 
+@dataclass
+class Reuse:
+    """What other calls will read of a task's prompt. It changes no word of it, and no cache key.
+
+    `shared` are the lengths of the openings that it has in common with other tasks. `criteria` is
+    how many are being asked about now, if that is known.
+    """
+
+    shared: tuple[int, ...] = ()
+    criteria: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class JudgeInput:
     """A task as the judge may see it.
@@ -31,6 +43,7 @@ class JudgeInput:
     tools: Sequence[Any] = ()
     conditions: Mapping[str, Criterion] = field(default_factory=dict)
     settled: asyncio.Event = field(default_factory=asyncio.Event)
+    reuse: Reuse = field(default_factory=Reuse)
 
 
 @dataclass(frozen=True)
