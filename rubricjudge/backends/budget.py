@@ -10,6 +10,7 @@ from rubricjudge.backends.messages import most_tokens
 from rubricjudge.backends.providers.prices import (
     NAME_A_PRICE,
     assumed_output,
+    for_an_hour,
     output_limit,
     price_for,
 )
@@ -106,11 +107,15 @@ class Meter:
         self._longest_reply: int | None = None
         self._unseen_input = 0  # Tokens that the text doesn't account for, such as an image's.
 
-    def quote(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Reservation:
+    def quote(
+        self, messages: Sequence[Message], params: Mapping[str, Any], *, hour: bool = False
+    ) -> Reservation:
+        """`hour` is for a request that has Anthropic keep its prefixes for an hour."""
         visible = most_tokens(messages, params.get("response_format"))
         read = visible + self._unseen_input
         price = price_for(self._endpoint, read)
         assert price is not None
+        price = for_an_hour(price) if hour else price
         limit = output_limit(params)
         usual = assumed_output(self._endpoint, verdicts=1)[1]
         written = limit or max(usual, 2 * (self._longest_reply or 0))

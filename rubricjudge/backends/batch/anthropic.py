@@ -21,10 +21,10 @@ from rubricjudge.backends.batch.api import (
 )
 from rubricjudge.backends.calls import FINISHES, Failure, Finish, Reply, Request
 from rubricjudge.backends.messages import sendable
-from rubricjudge.backends.providers.caching import marked_messages
-from rubricjudge.backends.providers.table import table_entry
+from rubricjudge.backends.providers.markers import marked_messages
+from rubricjudge.backends.providers.table import Entry, table_entry
+from rubricjudge.backends.providers.usage import anthropic_usage
 from rubricjudge.model.errors import InputError
-from rubricjudge.model.usage import Usage
 
 if TYPE_CHECKING:
     from anthropic import Anthropic
@@ -69,8 +69,15 @@ class AnthropicBatches(BatchApi):
 
         return Anthropic(**self._client_options(), open_telemetry=False)
 
-    def line(self, custom_id: str, request: Request, mode: int, room: Mapping[str, int]) -> bytes:
-        messages = sendable(marked_messages(request, self.endpoint))
+    def line(
+        self,
+        custom_id: str,
+        request: Request,
+        mode: int,
+        room: Mapping[str, int],
+        primes: bool = False,
+    ) -> bytes:
+        messages = sendable(marked_messages(request, self.cache_rule, hour=primes))
         params = {**self._settings, **({"max_tokens": max(room.values())} if room else {})}
         if messages[0]["role"] == "system":
             params["system"] = messages.pop(0)["content"]
@@ -87,9 +94,13 @@ class AnthropicBatches(BatchApi):
             params["stop_sequences"] = [stop] if isinstance(stop, str) else stop
         most = listed.get("max_output_tokens", _OUTPUT_IF_UNLISTED)
         params.setdefault("max_tokens", params.pop("max_completion_tokens", most))
-        effort = params.pop("reasoning_effort", "none")
-        if effort == "none":
-            return {**params, "model": self.model}
+        effort = params.pop("reasoning_effort", None)
+        if effort in (None, "none"):
+            return {
+                **(_no_thinking(self.model, listed) if effort else {}),
+                **params,
+                "model": self.model,
+            }
         if effort not in _THINKING:
             raise InputError(f"Claude's reasoning effort is one of none, {', '.join(_THINKING)}")
         if listed and not listed.get("supports_adaptive_thinking"):
@@ -155,19 +166,20 @@ class AnthropicBatches(BatchApi):
             return Row(id, Failure("http", json.dumps(result["error"]), status))
         if result["type"] != "succeeded":
             return Row(id, Failure("server", f"its place in the batch was {result['type']}"))
-        message, counts = result["message"], result["message"]["usage"]
-        written = counts.get("cache_creation_input_tokens") or 0
-        cached = counts.get("cache_read_input_tokens") or 0
-        usage = Usage(
-            calls=1,
-            input_tokens=counts["input_tokens"] + written + cached,
-            cached_input_tokens=cached,
-            output_tokens=counts["output_tokens"],
-            cost=None,
-        )
+        message = result["message"]
+        usage = anthropic_usage(message["usage"], self.endpoint)
         text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
         finish = _FINISHES.get(message.get("stop_reason"), "stop")
-        return Row(id, Reply(text or None, finish, usage), written)
+        return Row(id, Reply(text or None, finish, usage))
+
+
+def _no_thinking(model: str, listed: Entry) -> dict[str, Any]:
+    """What litellm sends for the effort `none`. A batch and a live call share one cache key."""
+    if not listed.get("thinking_always_on"):
+        return {"thinking": {"type": "disabled"}} if listed.get("thinking_on_by_default") else {}
+    if listed.get("supports_between_tools_thinking"):
+        return {"thinking": {"type": "between_tools"}}
+    raise InputError(f"{model} can't turn its thinking off; use --reasoning-effort low")
 
 
 def _reject_constant(name: str) -> None:

@@ -15,6 +15,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_at
 
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Endpoint, Failure, Reply, Request
+from rubricjudge.backends.providers.models import cache_rule
 from rubricjudge.backends.secrets import basic_token, public_url, scrub
 
 T = TypeVar("T")
@@ -67,11 +68,10 @@ class Search:
 
 @dataclass(frozen=True)
 class Row:
-    """One request's result. `cache_writes` counts input tokens put in the provider's cache."""
+    """One request's result. A reply's usage is at the price of a live call."""
 
     custom_id: str
     outcome: Reply | Failure
-    cache_writes: int = 0
 
 
 class BatchApi(ABC):
@@ -85,17 +85,25 @@ class BatchApi(ABC):
     def __init__(self, endpoint: Endpoint, model: str, url: str) -> None:
         self.endpoint, self.model, self._url = endpoint, model, url
         self.key = (endpoint.api_key or os.environ.get(self.key_variable, "")).strip()
-        self._params = dict(endpoint.params)
+        self._params, self.cache_rule = dict(endpoint.params), cache_rule(endpoint)
         self._headers = self._own_headers()
         if not endpoint.api_key and (basic := basic_token(url)):
             self._headers["Authorization"] = f"Basic {basic}"
         self._headers.update(self._params.pop("extra_headers", {}))
 
     @abstractmethod
-    def line(self, custom_id: str, request: Request, mode: int, room: Mapping[str, int]) -> bytes:
+    def line(
+        self,
+        custom_id: str,
+        request: Request,
+        mode: int,
+        room: Mapping[str, int],
+        primes: bool = False,
+    ) -> bytes:
         """A request as a line of JSON.
 
         `mode` is an index into `structured.MODES`. `room` is a higher output limit, or empty.
+        `primes` says that a later batch will read the prefixes that this request writes.
         """
 
     @abstractmethod

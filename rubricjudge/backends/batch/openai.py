@@ -9,6 +9,7 @@ from rubricjudge.backends import structured
 from rubricjudge.backends.batch.api import BatchApi, Row, Search, Status, encoded, fields
 from rubricjudge.backends.calls import Failure, Request
 from rubricjudge.backends.messages import sendable
+from rubricjudge.backends.providers.markers import cache_params, marked_messages
 from rubricjudge.backends.transports.completion import read_completion
 
 if TYPE_CHECKING:
@@ -30,15 +31,23 @@ class OpenAIBatches(BatchApi):
 
         return OpenAI(**self._client_options())
 
-    def line(self, custom_id: str, request: Request, mode: int, room: Mapping[str, int]) -> bytes:
+    def line(
+        self,
+        custom_id: str,
+        request: Request,
+        mode: int,
+        room: Mapping[str, int],
+        primes: bool = False,
+    ) -> bytes:
         schema, kind = request.schema, structured.MODES[mode]
         shape = structured.format_params(schema, kind) if schema else {}
-        body = {**shape, **self._params, **room, "model": self.model}
+        caching = cache_params(request, self.cache_rule, self._params)
+        body = {**caching, **shape, **self._params, **room, "model": self.model}
         if not self.endpoint.is_direct:  # Make the changes that litellm makes to a live call.
             body.update(body.pop("extra_body", {}))
             if "max_tokens" in body:
                 body["max_completion_tokens"] = body.pop("max_tokens")
-        body["messages"] = sendable(request.messages)
+        body["messages"] = sendable(marked_messages(request, self.cache_rule))
         return encoded({"custom_id": custom_id, "method": "POST", "url": _CHAT, "body": body})
 
     def prepare(self, lines: IO[bytes]) -> str:

@@ -7,12 +7,14 @@ from functools import cache
 from typing import Any
 
 from rubricjudge.backends.calls import Endpoint
+from rubricjudge.backends.providers.models import default_effort
 from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.usage import Price, Usage
 
 NAME_A_PRICE = "give --price IN,OUT in dollars a million tokens"
 BATCH_SHARE_OF_PRICE = 0.5
+HOUR_WRITE_FACTOR = 2.0  # times the input price, for every Claude model
 
 _RATES = {
     "input": "input_cost_per_token",
@@ -35,19 +37,32 @@ def price_for(endpoint: Endpoint, input_tokens: int = 0) -> Price | None:
     return endpoint.price or listed_price(endpoint.model, input_tokens)
 
 
-def priced(usage: Usage, endpoint: Endpoint, cache_writes: int = 0) -> Usage:
-    """The usage of one call with its cost and savings, as far as they are known."""
-    if price := price_for(endpoint, usage.input_tokens):
-        return price.billed(usage, cache_writes)
-    savings = None if usage.cached_input_tokens or cache_writes else 0.0
-    return usage.model_copy(update={"cost": None, "prefix_savings": savings})
+def priced(usage: Usage, endpoint: Endpoint, cache_writes: int = 0, hour_writes: int = 0) -> Usage:
+    """The usage of one call with its cost and savings, as far as they are known.
+
+    `cache_writes` were kept for the usual time, and `hour_writes` for an hour.
+    """
+    price = price_for(endpoint, usage.input_tokens)
+    if price is None:
+        savings = None if usage.cached_input_tokens or cache_writes or hour_writes else 0.0
+        return usage.model_copy(update={"cost": None, "prefix_savings": savings})
+    if hour_writes:  # Both kinds are billed together, at their mean price.
+        usual = price.input if price.cache_write is None else price.cache_write
+        both = cache_writes * usual + hour_writes * HOUR_WRITE_FACTOR * price.input
+        cache_writes += hour_writes
+        price = price.model_copy(update={"cache_write": both / cache_writes})
+    return price.billed(usage, cache_writes)
 
 
-def default_effort(model: str) -> str:
-    """How hard the model thinks when it isn't told. Claude thinks only when asked."""
-    entry = table_entry(model)
-    thinks = entry.get("supports_reasoning") and "claude" not in model
-    return str(entry.get("default_reasoning_effort") or ("medium" if thinks else "none"))
+def for_an_hour(price: Price) -> Price:
+    """The price when what is written to Anthropic's cache is kept for an hour."""
+    return price.model_copy(update={"cache_write": HOUR_WRITE_FACTOR * price.input})
+
+
+def cache_discount(endpoint: Endpoint) -> float:
+    """The dollars saved on a million cached input tokens; 0 if that isn't known."""
+    price = None if endpoint.function else price_for(endpoint)
+    return 0.0 if price is None or price.cached_input is None else price.input - price.cached_input
 
 
 def listed_price(model: str, input_tokens: int = 0) -> Price | None:
@@ -95,8 +110,16 @@ def output_limit(params: Mapping[str, Any]) -> int | None:
 def assumed_output(endpoint: Endpoint, verdicts: int) -> tuple[int, int]:
     """The fewest and the most tokens in a reply, thinking included."""
     params = endpoint.params
-    unnamed = "high" if "thinking" in params else default_effort(endpoint.model)
-    thinking = _THINKING.get(str(params.get("reasoning_effort", unnamed)), _MOST_THINKING)
+    thinking = _assumed_thinking(endpoint.model, params)
     fewest, most = verdicts * _VERDICT[0], verdicts * _VERDICT[1] + thinking
     limit = output_limit(params) or most
     return min(fewest, limit), min(most, limit)
+
+
+def _assumed_thinking(model: str, params: Mapping[str, Any]) -> int:
+    effort = default_effort(model)
+    if isinstance(thinking := params.get("thinking"), Mapping):  # Claude's own parameter
+        if isinstance(budget := thinking.get("budget_tokens"), int):
+            return budget
+        effort = "none" if thinking.get("type") in ("disabled", "between_tools") else "high"
+    return _THINKING.get(str(params.get("reasoning_effort", effort)), _MOST_THINKING)

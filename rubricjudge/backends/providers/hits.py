@@ -1,0 +1,67 @@
+"""Noticing that a provider's prefix cache serves far less than it should."""
+
+import logging
+
+from rubricjudge.backends.calls import Endpoint, Request
+from rubricjudge.backends.messages import texts
+from rubricjudge.backends.providers.markers import cacheable_points, routing_key
+from rubricjudge.backends.providers.models import CacheRule
+from rubricjudge.backends.providers.prices import cache_discount
+from rubricjudge.display.text import dollars
+from rubricjudge.model.usage import Usage
+
+# The evidence needed for a warning. Every cache misses now and then.
+_FEWEST_CALLS = 12
+_FEWEST_TOKENS = 20_000
+_POOR_SHARE = 0.4
+# A prefix is expected only if it is clearly over the provider's smallest, as its size is a guess.
+_MARGIN = 1.25
+_FEWEST_CHARACTERS_A_TOKEN = 2
+
+_log = logging.getLogger("rubricjudge")
+
+
+def prefix_hashes(request: Request, rule: CacheRule) -> dict[int, int]:
+    """The length of each prefix that the provider could cache, by its hash, shortest first."""
+    points = cacheable_points(request, rule)
+    text = "".join(texts(request.messages)) if points else ""
+    route = routing_key(request, rule)  # Requests with different keys go to different machines.
+    return {hash((route, request.schema, text[:point])): point for point in points}
+
+
+class HitMonitor:
+    """Adds up planned and reported cached tokens, and warns once if they are far apart."""
+
+    def __init__(self, endpoint: Endpoint, rule: CacheRule, cure: str) -> None:
+        self._endpoint, self._rule, self._cure = endpoint, rule, cure
+        self._calls = self._planned = self._reported = 0
+        # Without a lower price for cached input, as on one's own server, a miss costs nothing.
+        self.is_watching = cache_discount(endpoint) > 0
+
+    def record(self, held: int, characters: int, usage: Usage) -> None:
+        """`held` of the prompt's `characters` should have come from the provider's cache."""
+        # The second figure holds where images make up much of the input.
+        planned = min(
+            usage.input_tokens * held // max(characters, 1), held // _FEWEST_CHARACTERS_A_TOKEN
+        )
+        if not self.is_watching or planned < _MARGIN * self._rule.smallest_prefix:
+            return
+        self._calls += 1
+        self._planned += planned
+        self._reported += usage.cached_input_tokens
+        has_evidence = self._calls >= _FEWEST_CALLS and self._planned >= _FEWEST_TOKENS
+        if has_evidence and self._reported < _POOR_SHARE * self._planned:
+            self.is_watching = False
+            _log.warning("%s", self._warning())
+
+    def _warning(self) -> str:
+        lost = (self._planned - self._reported) * cache_discount(self._endpoint) / 1e6
+        return (
+            f"{self._endpoint.model} reported {self._reported:,} cached input tokens in "
+            f"{self._calls:,} calls, where about {self._planned:,} were planned. At the live "
+            f"price, that has cost at least {dollars(lost)} more so far. {self._cure}"
+        )
+
+
+def characters_in(request: Request) -> int:
+    return sum(map(len, texts(request.messages)))
