@@ -13,6 +13,8 @@ from time import monotonic
 
 from rubricjudge.judging.evaluators.base import Evaluator, in_batches
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
+from rubricjudge.judging.prompting.cache_points import shareable_parts
+from rubricjudge.judging.sharing import WORTH_SHARING
 from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.run import RunState
@@ -20,9 +22,6 @@ from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.rules import satisfied
 
-# In characters. Providers cache from 1,024 tokens up, and our instructions are half of that.
-_WORTH_WARMING = 2048
-_WORTH_SHARING = 8192
 # The longest wait for another call to warm a prefix. A slow call has read its prompt by then.
 _PATIENCE_SECONDS = 10.0
 _WARM_SECONDS = 240.0
@@ -49,6 +48,7 @@ class Scheduler:
         by_id = {criterion.id: criterion for criterion in criteria}
         batches = in_batches(criteria, self._evaluator.criteria_per_call)
         age = next(self._ages)
+        inputs.reuse.criteria = len(criteria)
 
         async def work(queue: Iterator[Sequence[Criterion]]) -> None:
             for batch in queue:
@@ -118,8 +118,8 @@ def _context(task: Task | JudgeInput) -> str:
 
 
 def _openings(text: str) -> list[int]:
-    """Hashes of the first 8K, 16K, 32K... characters. Texts that start alike share some."""
-    lengths = (_WORTH_SHARING << n for n in range((len(text) // _WORTH_SHARING).bit_length()))
+    """Hashes of the first 2K, 4K, 8K... characters. Texts that start alike share some."""
+    lengths = (WORTH_SHARING << n for n in range((len(text) // WORTH_SHARING).bit_length()))
     return [hash(text[:length]) for length in lengths]
 
 
@@ -127,7 +127,13 @@ def _prefixes_of(inputs: JudgeInput) -> list[int]:
     """Hashes of the prefixes that other tasks may share, then of the one all its calls share."""
     context = _context(inputs)
     whole = (context, inputs.guidelines or "", inputs.reference or "", inputs.response)
-    return [*_openings(context), hash(whole)] if sum(map(len, whole)) >= _WORTH_WARMING else []
+    # The agent's instructions and its list of files are long enough by themselves.
+    if sum(map(len, whole)) < WORTH_SHARING and not (inputs.files and not inputs.files.inline):
+        return []
+    text = "".join(shareable_parts(inputs)) if inputs.reuse.shared else ""
+    shared = [hash(text[:length]) for length in inputs.reuse.shared]
+    files = inputs.files.key if inputs.files else None
+    return list(dict.fromkeys([*_openings(context), *shared, hash((whole, files))]))
 
 
 def shared_contexts_together(tasks: Iterable[Task]) -> list[int] | None:

@@ -3,6 +3,7 @@
 import asyncio
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from jinja2 import StrictUndefined, Template
@@ -10,7 +11,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from rubricjudge.backends.calls import CallFailed, Endpoint, Request
 from rubricjudge.backends.client import Client
-from rubricjudge.backends.messages import estimated_tokens
+from rubricjudge.backends.messages import estimated_tokens, texts
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.judging.agent import tools
@@ -19,6 +20,7 @@ from rubricjudge.judging.files.context import agent_prompt, cite
 from rubricjudge.judging.files.disk import Changed, Entry
 from rubricjudge.judging.files.gaps import changed, gap_lines, quoted, with_gaps
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
+from rubricjudge.judging.prompting.cache_points import find_prefixes
 from rubricjudge.judging.prompting.conversation import conversation
 from rubricjudge.judging.prompting.reply import find_quotes
 from rubricjudge.model.chat.parts import Message
@@ -46,6 +48,8 @@ class AgentLoop:
         )
         self._files, self._workspace = inputs.files, inputs.files.workspace
         self._messages: list[Message] = []
+        self._first = Request(())  # The first request, with the prefixes that other loops share.
+        self._sent = 0  # The characters in the last request, if the provider was to keep them.
         self._steps: list[Step] = []
         self._seen: list[Entry] = []
         self._judged = "\n".join([inputs.response, *inputs.context])
@@ -101,13 +105,27 @@ class AgentLoop:
         system, user = (template.render(values) for template in _templates())
         self._messages = [{"role": "system", "content": system}]
         self._say(user, files.images if files.inline else [])
+        opening = system + user.rpartition(self._asked)[0]
+        prefixes = find_prefixes(opening, inputs, fixed=len(system))
+        first = prefixes.on(Request(self._messages, Action), inputs, criteria=1)
+        # A loop makes several calls, so even a few criteria fill a machine's share of requests.
+        self._first = replace(first, prefix_keys=(*first.prefix_keys[:1], prefixes.own_key))
+
+    def _request(self) -> Request:
+        """Reads what the last request wrote to the provider's cache, and writes for the next."""
+        # A verdict is likely at once if every file was shown, and due once the tools are used up.
+        steps = len(self._steps)
+        may_go_on = steps < self._files.max_steps and (steps or not self._files.inline)
+        last, self._sent = self._sent, sum(map(len, texts(self._messages))) if may_go_on else 0
+        points = (*self._first.cache_points, *filter(None, (last, self._sent)))
+        return replace(self._first, messages=self._messages, cache_points=points)
 
     async def _next(self, client: Client, run_state: RunState) -> ToolUse | Decision:
         expected, limit = estimated_tokens(self._messages), self._files.max_tokens
         if self._tokens + expected > limit:
             raise _stop("token_limit", f"no verdict in {limit:,} tokens; raise --max-agent-tokens")
         read = partial(read_action, criterion=self._criterion, judged=self._judged)
-        answer = await client.ask(Request(self._messages, Action), read, run_state, self._inputs)
+        answer = await client.ask(self._request(), read, run_state, self._inputs)
         self._usage += answer.usage
         self._tokens += answer.usage.input_tokens + answer.usage.output_tokens or expected
         return answer.value

@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
 from weakref import WeakKeyDictionary
@@ -16,7 +17,8 @@ from pydantic import BaseModel
 from rubricjudge.backends.calls import Request
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting import reply
-from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks
+from rubricjudge.judging.prompting.cache_points import Prefixes, find_prefixes
+from rubricjudge.judging.prompting.conversation import conversation
 from rubricjudge.model.base import suggestion
 from rubricjudge.model.bundled import bundled
 from rubricjudge.model.criterion import Criterion
@@ -29,7 +31,6 @@ _VARIABLES = ("prompt", "reference", "guidelines", "response", "criteria", "repl
 _END_OF_SYSTEM = re.compile(r"^=== user ===\n", re.MULTILINE)
 # Stands in for the criteria, so that a task's template is rendered once. No text can guess it.
 _CRITERIA_SLOT = secrets.token_hex(16)
-_WORTH_MARKING = 2048  # characters
 _JINJA = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 
 
@@ -59,7 +60,7 @@ class _Shared:
 
     pieces: dict[str, list[str]]
     schema: type[BaseModel]
-    points: tuple[int, ...]
+    prefixes: Prefixes
 
 
 class TemplatePrompt:
@@ -76,6 +77,7 @@ class TemplatePrompt:
         self._templates = {role: _compile(part) for role, part in zip(roles, parts, strict=True)}
         self._shared: WeakKeyDictionary[JudgeInput, _Shared] = WeakKeyDictionary()
         self._validate_slots()
+        self._fixed = self._fixed_length()
 
     def request(self, inputs: JudgeInput, criteria: Sequence[Criterion]) -> Request:
         shared = self._shared.get(inputs) or self._shared.setdefault(inputs, self._prepare(inputs))
@@ -83,9 +85,7 @@ class TemplatePrompt:
         messages = [
             {"role": role, "content": asked.join(pieces)} for role, pieces in shared.pieces.items()
         ]
-        # Writing to a provider's cache costs extra, which only a second call earns back.
-        has_siblings = len(criteria) < len(inputs.rubric)
-        return Request(messages, shared.schema, cache_points=shared.points if has_siblings else ())
+        return shared.prefixes.on(Request(messages, shared.schema), inputs, len(criteria))
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         if self._many:
@@ -96,7 +96,18 @@ class TemplatePrompt:
         pieces = self._render(inputs)
         labels = dict.fromkeys(name for criterion in inputs.rubric for name in criterion.scale)
         schema = reply.reply_schema(tuple(labels), self._many)
-        return _Shared(pieces, schema, _cache_points(inputs, pieces["user"]))
+        return _Shared(pieces, schema, find_prefixes(_opening(pieces), inputs, self._fixed))
+
+    def _fixed_length(self) -> int:
+        """How much of the prompt's start is the same for every task, in whole lines."""
+        bare, full = self._render(JudgeInput("a")), self._render(JudgeInput("b", "c", "d", "e"))
+        lines = zip(_opening(bare).splitlines(True), _opening(full).splitlines(True), strict=False)
+        same = "".join(line for line, _ in takewhile(lambda pair: pair[0] == pair[1], lines))
+        system = bare.get("system", [""])[0]
+        # The system message needn't end with a line break.
+        return max(
+            len(same.rstrip()), len(system) if bare.get("system") == full.get("system") else 0
+        )
 
     def _render(self, inputs: JudgeInput) -> dict[str, list[str]]:
         """Each message, as the pieces around the criteria."""
@@ -141,15 +152,14 @@ class TemplatePrompt:
                 raise InputError(f"it never shows the {name}; add {{{{ {name} }}}} as it is")
 
 
-def _cache_points(inputs: JudgeInput, pieces: list[str]) -> tuple[int, ...]:
-    """After the longest turn and the last, which other tasks may share, and before the criteria."""
-    if len(pieces) < 2 or len(pieces[0]) < _WORTH_MARKING:
-        return ()
-    turns = conversation_blocks(inputs)
-    shareable = (max(turns, key=len), turns[-1]) if turns else ()
-    ends = {at + len(turn) for turn in shareable if (at := pieces[0].find(turn)) >= 0}
-    # Providers reject a block of white space alone.
-    return tuple(sorted({*ends, len(pieces[0].rstrip())}))
+def _opening(pieces: dict[str, list[str]]) -> str:
+    """All the messages' text before the criteria."""
+    opening = ""
+    for first, *rest in pieces.values():
+        opening += first
+        if rest:
+            break
+    return opening
 
 
 def _variables(source: str) -> set[str]:
