@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from rubricjudge.backends.loop import Flow, as_finished
@@ -20,6 +19,7 @@ from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.prompting.examples import as_guidelines
 from rubricjudge.judging.scheduler import Scheduler
+from rubricjudge.judging.sharing import SharedPrefixes
 from rubricjudge.model.base import brief, located
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -47,6 +47,10 @@ class Grader:
         self._evaluator, self._options = evaluator, options
         self._examples = as_guidelines(options.examples)
         self._scheduler = Scheduler(evaluator, stop_early=options.stop_early)
+        self._prefixes = self.shared_prefixes()
+
+    def shared_prefixes(self) -> SharedPrefixes:
+        return SharedPrefixes(lambda task: self._inputs(self._as_judged(task)))
 
     def grade_all(
         self,
@@ -58,15 +62,16 @@ class Grader:
 
         In a stopped run, tasks get what the cache holds and errors for the rest.
         """
-        grade = partial(self._grade, run_state=run_state)
-        return as_finished(tasks, grade, self._scheduler.width, may_start)
+        planned, width = self._prefixes.look_ahead(tasks), self._scheduler.width
+        return as_finished(planned, lambda item: self._grade(*item, run_state), width, may_start)
 
-    async def _grade(self, task: Task, run_state: RunState) -> Grade:
+    async def _grade(self, task: Task, shared: tuple[int, ...], run_state: RunState) -> Grade:
         task = self._as_judged(task)
         inputs, results = await self.without_calls(task, run_state)
         if inputs.files and not inputs.files.workspace.entries and not task.final_answer.strip():
             # An empty folder is an empty answer, and mustn't pass a rubric of penalties.
-            return await self._grade(task.model_copy(update={"files": ()}), run_state)
+            return await self._grade(task.model_copy(update={"files": ()}), shared, run_state)
+        inputs.reuse.shared = shared
         # A second round asks about the criteria whose conditions the first found to hold.
         for _ in range(2 if inputs.conditions else 1):
             if missing := self.still_to_ask(inputs, results):
