@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from rubricjudge.backends.calls import Request, Unreadable
 from rubricjudge.judging.inputs import JudgeInput
+from rubricjudge.judging.prompting.cache_points import find_prefixes
 from rubricjudge.judging.prompting.conversation import tools_text
 from rubricjudge.judging.prompting.reply import agreed, objects_with, spelled, text_or_none
 from rubricjudge.model.chat.transcript import entries
@@ -33,8 +35,12 @@ class OfficialPrompt:
         values = self._values(inputs, criteria)
         # One pass, so that a placeholder inside judged text stays text.
         slots = "|".join(re.escape(slot) for slot in values)
-        content = re.sub(slots, lambda slot: values[slot[0]], self._source)
-        return Request([{"role": "user", "content": content}])
+        fill = partial(re.sub, slots, lambda slot: values[slot[0]])
+        request = Request([{"role": "user", "content": fill(self._source)}])
+        if self.criteria_per_call != 1:
+            return request
+        opening = fill(self._source.partition(self.slots[-1])[0])
+        return find_prefixes(opening, inputs).on(request, inputs, len(criteria))
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         raise NotImplementedError
