@@ -8,6 +8,7 @@ from typing import Any
 from rubricjudge.backends.budget import SpendingCap, budget_of
 from rubricjudge.backends.cache import CacheStore, open_cache
 from rubricjudge.backends.client import Client
+from rubricjudge.backends.providers.retirement import warn_if_retiring
 from rubricjudge.backends.throttle.rates import Limiter
 from rubricjudge.backends.transports import Transport
 from rubricjudge.judging.config import JudgeConfig
@@ -19,6 +20,7 @@ from rubricjudge.judging.evaluators.chat import ChatEvaluator
 from rubricjudge.judging.evaluators.panel import Panel
 from rubricjudge.judging.evaluators.without_tools import WithoutTools
 from rubricjudge.judging.grader import Grader, view_of
+from rubricjudge.judging.presets import find_preset
 from rubricjudge.judging.prompting.template import read_prompt_file
 from rubricjudge.model.errors import InputError
 
@@ -50,6 +52,8 @@ def sharing(budget: SpendingCap | None) -> Resources:
 
 def build_grader(config: JudgeConfig, resources: Resources = OWN) -> Grader:
     """`config` must be resolved. No model is loaded or called."""
+    if config.preset and config.model == find_preset(config.preset).model:
+        warn_if_retiring(config.endpoint(), config.preset)
     evaluator = _judge(config, resources, None, view_of(config.options))
     return Grader(evaluator, config.options, {"preset": config.preset})
 
