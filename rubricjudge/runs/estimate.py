@@ -1,17 +1,21 @@
 """What a run would take, worked out from its prompts and the cache, with no call."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from rubricjudge.backends.loop import submit
 from rubricjudge.backends.messages import estimated_tokens, texts
+from rubricjudge.backends.providers.models import CacheRule, cache_rule, caches_in_batches
 from rubricjudge.backends.providers.prices import (
     BATCH_SHARE_OF_PRICE,
     NAME_A_PRICE,
     PlannedCall,
+    for_an_hour,
     price_for,
 )
+from rubricjudge.backends.providers.retirement import warn_if_retiring
 from rubricjudge.display.text import aligned, counted, dollars, one_line
 from rubricjudge.judging.grader import Grader
 from rubricjudge.model.base import Frozen
@@ -21,10 +25,10 @@ from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Price, Usage
 
 _FREE = Price(input=0, output=0)
+_ON_THIS_MACHINE = CacheRule("automatic", 1024)
 # No tokenizer is loaded. Our count assumes four bytes a token; the range allows three to five.
 _FEWEST_TOKENS, _MOST_TOKENS = 4 / 5, 4 / 3
 _SCHEMA_TOKENS = 150
-_SHORTEST_CACHED = 1024  # tokens
 _BLOCK = 256  # characters
 _BLOCKS_REMEMBERED = 1_000_000
 
@@ -45,6 +49,7 @@ class Estimate(Frozen):
         output_tokens_per_call: The assumption behind `output_tokens`.
         cost: US dollars, or None if any model is in `unpriced`.
         unpriced: The models whose price is unknown.
+        live_cost: For a batch, what `cost` would be with live calls. Otherwise None.
     """
 
     tasks: int
@@ -56,6 +61,7 @@ class Estimate(Frozen):
     output_tokens_per_call: tuple[int, int]
     cost: tuple[float, float] | None
     unpriced: list[str]
+    live_cost: tuple[float, float] | None = None
 
     def __str__(self) -> str:
         return "\n".join([aligned([list(row) for row in rows(self)]), "", *notes(self)])
@@ -80,8 +86,20 @@ def notes(estimate: Estimate) -> Iterator[str]:
     yield "A dry run: no call was made."
     if estimate.cost and estimate.cost[1]:
         yield "The low end has prefix caching and the high end has none. Retries are extra."
+    yield from _batch_notes(estimate)
     if estimate.calls[0] < estimate.calls[1]:
         yield "The low end spares every call that stopping early or a repeated question could."
+
+
+def _batch_notes(estimate: Estimate) -> Iterator[str]:
+    live, cost = estimate.live_cost, estimate.cost
+    if not (live and cost and cost[1]):
+        return
+    yield f"This is the batch price. Live calls would cost {_between(live, dollars)}."
+    if cost[0] > live[0]:
+        yield "This model's batches get no prefix cache, so live calls may well cost less."
+    elif 2 * estimate.cached_input_tokens[0] > estimate.input_tokens[0]:
+        yield "A batch's cache hits are best effort. If many miss, it costs more than live calls."
 
 
 def _between(ends: tuple[Any, Any], shown: Callable[[Any], str] = "{:,}".format) -> str:
@@ -90,16 +108,23 @@ def _between(ends: tuple[Any, Any], shown: Callable[[Any], str] = "{:,}".format)
 
 def estimate(grader: Grader, tasks: Iterable[Task], *, batch: bool) -> Estimate:
     """Add up the calls that grading these tasks would make."""
-    run_state, ends, count = RunState(), _Ends(), 0
+    run_state, count = RunState(), 0
+    live, batched = _Ends(), _Ends(is_batch=True)
     asked: set[int] = set()
     for task in tasks:
         count += 1
         inputs, known = submit(grader.without_calls(task, run_state)).result()
         if run_state.stopped:
             raise InputError(run_state.stopped.message)
-        for call in grader.plan_calls(inputs, known, asked):
-            ends.add(call)
-    return ends.estimate(count, run_state.cache_hits, BATCH_SHARE_OF_PRICE if batch else 1.0)
+        for position, call in enumerate(grader.plan_calls(inputs, known, asked)):
+            for ends in (live, batched) if batch else (live,):
+                ends.add(call, is_first=position == 0)
+    result = live.estimate(count, run_state.cache_hits)
+    if not batch:
+        return result
+    return batched.estimate(count, run_state.cache_hits).model_copy(
+        update={"live_cost": result.cost}
+    )
 
 
 class _PrefixCache:
@@ -130,27 +155,45 @@ def _openings(model: str, text: str) -> Iterator[int]:
 class _Ends:
     """The best case and the worst, so far."""
 
+    is_batch: bool = False
+    rules: dict[str, CacheRule] = field(default_factory=dict)  # by model
     low: Usage = field(default_factory=Usage)
     high: Usage = field(default_factory=Usage)
     replies: set[int] = field(default_factory=set)
     unpriced: set[str] = field(default_factory=set)
     prefixes: _PrefixCache = field(default_factory=_PrefixCache)
 
-    def add(self, call: PlannedCall) -> None:
+    def add(self, call: PlannedCall, *, is_first: bool) -> None:
+        """`is_first` is for a task's first call, which in a batch may prime the cache."""
+        rule = self._rule(call)
         tokens = estimated_tokens(call.messages)
         self.replies.update(call.output_tokens)
         most, written = round(tokens * _MOST_TOKENS) + _SCHEMA_TOKENS, call.output_tokens[1]
-        cost = self._price(call, most).at_most(most, written)
+        price = self._price(call, most)
+        if self.is_batch and is_first and rule and rule.kind == "markers":
+            price = for_an_hour(price)
+        cost = price.at_most(most, written)
         self.high += Usage(calls=1, input_tokens=most, output_tokens=written, cost=cost)
         if call.certain:
-            self.low += self._at_best(call, round(tokens * _FEWEST_TOKENS), most)
+            self.low += self._at_best(call, rule, round(tokens * _FEWEST_TOKENS), most)
 
-    def _at_best(self, call: PlannedCall, fewest: int, most: int) -> Usage:
-        share = self.prefixes.share_held(call) if most >= _SHORTEST_CACHED else 0.0
+    def _rule(self, call: PlannedCall) -> CacheRule | None:
+        """None if no prefix will be cached."""
+        if call.endpoint is None:
+            return _ON_THIS_MACHINE
+        if call.model not in self.rules:
+            warn_if_retiring(call.endpoint)
+            self.rules[call.model] = cache_rule(call.endpoint)
+        has_cache = not self.is_batch or caches_in_batches(call.model)
+        return self.rules[call.model] if has_cache else None
+
+    def _at_best(self, call: PlannedCall, rule: CacheRule | None, fewest: int, most: int) -> Usage:
+        smallest = rule.smallest_prefix if rule else math.inf
+        share = self.prefixes.share_held(call) if most >= smallest else 0.0
         usage = Usage(
             calls=1,
             input_tokens=fewest,
-            cached_input_tokens=round(share * fewest) if share * most >= _SHORTEST_CACHED else 0,
+            cached_input_tokens=round(share * fewest) if share * most >= smallest else 0,
             output_tokens=call.output_tokens[0],
         )
         return self._price(call, fewest).billed(usage)
@@ -161,7 +204,8 @@ class _Ends:
             self.unpriced.add(call.model)
         return price or _FREE
 
-    def estimate(self, tasks: int, from_cache: int, share: float) -> Estimate:
+    def estimate(self, tasks: int, from_cache: int) -> Estimate:
+        share = BATCH_SHARE_OF_PRICE if self.is_batch else 1.0
         low, high = self.low, self.high
         return Estimate(
             tasks=tasks,

@@ -20,12 +20,13 @@ class BatchBudget:
         self._held = 0.0
         self.is_full = False
 
-    def admit(self, call: Call, request: Request, room: Mapping[str, int]) -> bool:
+    def admit(
+        self, call: Call, request: Request, room: Mapping[str, int], *, for_an_hour: bool
+    ) -> bool:
         """False if it has to wait for a later round, or if the run has stopped for good."""
         shape = request.schema and request.schema.model_json_schema()
-        live = self._meter.quote(
-            request.messages, {**self._params, **room, "response_format": shape}
-        )
+        params = {**self._params, **room, "response_format": shape}
+        live = self._meter.quote(request.messages, params, hour=for_an_hour)
         wanted = replace(live, cost=live.cost * BATCH_SHARE_OF_PRICE)
         if self._budget.spent + self._held + wanted.cost > self._budget.limit:
             self.is_full = bool(self._budget.in_flight)

@@ -1,7 +1,8 @@
 """Fills the cache through a provider's half-price batch API, then grades from the cache.
 
 Each round reads the whole input. It caches the answers that are back, and submits the questions
-that are neither cached nor already in a batch. Then it waits.
+that are neither cached nor already in a batch. Then it waits. Questions that share a long
+prefix take a round more: see `priming.py`.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -14,8 +15,9 @@ from rubricjudge.backends import faults, replies
 from rubricjudge.backends.batch.api import BatchFailed
 from rubricjudge.backends.batch.routes import batch_api
 from rubricjudge.backends.cache import CacheStore, open_cache
-from rubricjudge.backends.calls import Failure, Reply
+from rubricjudge.backends.calls import Failure, Reply, Request
 from rubricjudge.backends.loop import Flow, submit
+from rubricjudge.backends.providers.retirement import warn_if_retiring
 from rubricjudge.backends.structured import FormatFallback
 from rubricjudge.judging.build import Resources, build_chat_evaluator, build_grader, cached_samples
 from rubricjudge.judging.config import JudgeConfig
@@ -23,6 +25,7 @@ from rubricjudge.judging.evaluators.cached import CachedEvaluator
 from rubricjudge.judging.evaluators.chat import base_url_of
 from rubricjudge.judging.grader import Grader
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
+from rubricjudge.judging.scheduler import shared_contexts_together
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
@@ -32,8 +35,10 @@ from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Fault
 from rubricjudge.runs.batch.budget import BatchBudget
 from rubricjudge.runs.batch.journal import Call, Journal
+from rubricjudge.runs.batch.priming import Primer
 from rubricjudge.runs.batch.retries import RetryState, RowReader
 from rubricjudge.runs.batch.submitter import BatchSubmitter
+from rubricjudge.runs.spool import Spool
 
 _MOST_TRIES = 3  # A round can take a day.
 _UNTRIED = RetryState()
@@ -65,6 +70,7 @@ class BatchRun:
         self._journal = Journal(cache.folder, self._note_other_run)
         self._submitter = BatchSubmitter(self._api, self._journal, say)
         self._reader = RowReader(self._chat.prompt, self._endpoint)
+        self._primer = Primer(self._endpoint, self._api.cache_rule)
         self._format = FormatFallback(self._endpoint.model)
         limit = config.options.max_cost
         self._budget = BatchBudget(self._endpoint, limit, run_state) if limit else None
@@ -73,13 +79,15 @@ class BatchRun:
         self._awaited: set[str] = set()  # the names of batches that haven't ended
         self._has_waited_for_other = False
 
-    def fill_cache(self, read: Callable[[], Iterable[Task]]) -> None:
+    def fill_cache(self, read: Callable[[], Spool[Task] | list[Task]]) -> None:
         """Only the first round's cache hits are the run's. Later ones are answers it paid for."""
+        tasks = read()
+        order = shared_contexts_together(tasks) or range(len(tasks))
         try:
-            self._round(read(), self._run_state)
+            self._round((tasks[at] for at in order), self._run_state)
             while self._awaited or (self._budget and self._budget.is_full):
                 self._wait()
-                self._round(read(), RunState())
+                self._round((tasks[at] for at in order), RunState())
         except KeyboardInterrupt:
             self._say(_LEFT_RUNNING)
             raise
@@ -107,24 +115,30 @@ class BatchRun:
         ended, self._awaited = self._awaited, set()
         if self._budget:
             self._budget.is_full = False
+        self._primer.start_round()
         with self._journal.held():
-            for task in tasks:
-                self._submit_missing(task, lookups)
+            for item in self._grader.shared_prefixes().look_ahead(tasks):
+                assert isinstance(item, tuple)
+                task, shared = item
+                self._submit_missing(task, shared, lookups)
                 if any(criterion.when for criterion in task.rubric):
                     # The first look may have read answers on conditions, which open more questions.
-                    self._submit_missing(task, RunState())
+                    self._submit_missing(task, shared, RunState())
             self._dispatch()
+        if self._primer.has_held_back and self._awaited:
+            self._say("More requests will follow, once these have put their prefixes in the cache.")
         if self._budget:
             for name in ended:
                 self._budget.close(name, ran=name not in self._submitter.withdrawn)
             if self._budget.is_full and self._awaited:
                 self._say("--max-cost has no room for more until it is known what these cost.")
 
-    def _submit_missing(self, task: Task, lookups: RunState) -> None:
+    def _submit_missing(self, task: Task, shared: tuple[int, ...], lookups: RunState) -> None:
         inputs, known = submit(self._grader.without_calls(task, lookups)).result()
         if lookups.stopped:
             self._run_state.stop(lookups.stopped)
         missing = self._grader.still_to_ask(inputs, known)
+        inputs.reuse.shared = shared
         for sample in self._samples:
             keyed = {sample.key(inputs, criterion): criterion for criterion in missing}
             due = {k: c for k, c in keyed.items() if self._is_due(sample, inputs, k, c)}
@@ -160,6 +174,7 @@ class BatchRun:
             self._budget.settle(call, outcome)
         if isinstance(outcome, Reply):
             self._run_state.record(outcome.usage)
+            self._primer.answered(call.id, outcome.usage)
         elif self._format.weaken(call.mode, outcome):
             retry = replace(retry, tries=earlier[0].tries, is_final=False)
         elif retry.fault and retry.fault.kind in faults.ENDS_RUN:
@@ -190,30 +205,44 @@ class BatchRun:
         for retry, alike in groupby(questions, manner):
             size = retry.size or self._chat.criteria_per_call
             while keys := list(islice(alike, size)):
-                self._add_row(inputs, {key: questions[key] for key in keys}, retry)
+                self._add_row(inputs, {key: questions[key] for key in keys}, retry, len(questions))
 
     def _add_row(
-        self, inputs: JudgeInput, questions: Mapping[str, Criterion], retry: RetryState
+        self, inputs: JudgeInput, questions: Mapping[str, Criterion], retry: RetryState, due: int
     ) -> None:
         submitter, criteria = self._submitter, list(questions.values())
         if not self._may_submit():
             return
-        request = self._chat.prompt.request(inputs, criteria)
+        request = self._request(inputs, criteria, due)
         if retry.unread:
             messages = replies.reask(request.messages, *retry.unread)
             request = replace(request, messages=messages, cache_points=())
-        line = self._api.line(submitter.next_id(), request, self._format.mode, retry.room)
+        if self._primer.holds_back(request):
+            return
+        primes = self._primer.primes(request)
+        line = self._api.line(submitter.next_id(), request, self._format.mode, retry.room, primes)
         if len(line) > self._api.most_bytes:
             fault = faults.fault("context_overflow", self._endpoint, "it is too big for any batch")
             self._retries.update(dict.fromkeys(questions, RetryState(fault, is_final=True)))
         elif submitter.has_room(line):
             call = Call(submitter.next_id(), submitter.name, criteria, self._format.mode)
-            if not self._budget or self._budget.admit(call, request, retry.room):
+            hour = primes and self._api.cache_rule.kind == "markers"
+            if not self._budget or self._budget.admit(call, request, retry.room, for_an_hour=hour):
+                self._primer.submitted(call.id, request)
                 submitter.load(call, list(questions), line)
                 self._awaited.add(call.batch)
         else:
             self._dispatch()
-            self._add_row(inputs, questions, retry)
+            self._add_row(inputs, questions, retry, due)
+
+    def _request(self, inputs: JudgeInput, criteria: list[Criterion], due: int) -> Request:
+        """A task's only row marks the task's own prefix only if an earlier round wrote that."""
+        inputs.reuse.criteria = None
+        request = self._chat.prompt.request(inputs, criteria)
+        if self._primer.has_written(request):
+            return request
+        inputs.reuse.criteria = due
+        return self._chat.prompt.request(inputs, criteria)
 
     def _may_submit(self) -> bool:
         is_held_back = self._run_state.stopped or (self._budget and self._budget.is_full)
@@ -226,6 +255,9 @@ class BatchRun:
             self._submitter.discard()
             self._awaited.discard(name)
             return
+        if name in self._awaited:
+            warn_if_retiring(self._endpoint)
+            self._primer.warn_if_live_is_cheaper()
         try:
             self._submitter.dispatch()
         except BatchFailed as error:

@@ -11,7 +11,7 @@ from typing import IO
 from rubricjudge.backends import faults
 from rubricjudge.backends.batch.api import BatchApi, BatchFailed, Row
 from rubricjudge.backends.calls import Failure, Reply
-from rubricjudge.backends.providers.prices import BATCH_SHARE_OF_PRICE, priced
+from rubricjudge.backends.providers.prices import BATCH_SHARE_OF_PRICE
 from rubricjudge.display.text import counted
 from rubricjudge.model.run import RunStopped
 from rubricjudge.model.verdict import Fault
@@ -165,7 +165,7 @@ class BatchSubmitter:
             return self._api.scrubbed(row.outcome)
         if row.outcome.usage.unmetered_calls:
             return row.outcome
-        live = priced(row.outcome.usage, self._api.endpoint, row.cache_writes)
+        live = row.outcome.usage
         dollars = {"cost": live.cost, "prefix_savings": live.prefix_savings}
         halved = {
             name: amount and amount * BATCH_SHARE_OF_PRICE for name, amount in dollars.items()
