@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rubricjudge.backends.calls import Request
 from rubricjudge.judging.inputs import JudgeInput
-from rubricjudge.judging.prompting.conversation import conversation
+from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks
 from rubricjudge.model.fence import fence
 from rubricjudge.model.hashing import short_hash
 
@@ -26,9 +26,13 @@ def shareable_parts(inputs: JudgeInput) -> list[str]:
 
 @dataclass(frozen=True)
 class Prefixes:
-    """One task's cache points. `common` are shared with other tasks, and `own` by its calls."""
+    """One task's cache points. `common` are shared with other tasks, and `own` by its calls.
+
+    `likely` is the end of its longest turn, which a task that we can't see yet may share.
+    """
 
     common: tuple[int, ...]
+    likely: int
     own: int
     common_key: str | None
     own_key: str
@@ -36,24 +40,28 @@ class Prefixes:
     def on(self, request: Request, inputs: JudgeInput, criteria: int) -> Request:
         """The request, which asks about this many criteria, with the points worth writing."""
         asked = len(inputs.rubric) if inputs.reuse.criteria is None else inputs.reuse.criteria
-        keys = [self.common_key] if self.common_key else []
         # Writing to a provider's cache costs extra, which only a second call earns back.
-        if criteria >= asked and not inputs.conditions:
-            return replace(request, cache_points=self.common, prefix_keys=tuple(keys))
-        if not keys or asked >= _CALLS_FOR_OWN_KEY * criteria:
+        has_siblings = criteria < asked or bool(inputs.conditions)
+        last = self.own if has_siblings else max(self.common, default=0)
+        # A point inside a prefix that is written anyway costs nothing.
+        points = sorted({at for at in (*self.common, self.likely, last) if 0 < at <= last})
+        keys = [self.common_key] if self.common_key else []
+        if has_siblings and (not keys or asked >= _CALLS_FOR_OWN_KEY * criteria):
             keys.append(self.own_key)
-        points = (*(point for point in self.common if point < self.own), self.own)
-        return replace(request, cache_points=points, prefix_keys=tuple(keys))
+        return replace(request, cache_points=tuple(points), prefix_keys=tuple(keys))
 
 
 def find_prefixes(opening: str, inputs: JudgeInput, fixed: int = 0) -> Prefixes:
     """`opening` is the text before the criteria. Every task has its first `fixed` characters."""
     shared = list(_shared_points(opening, inputs, inputs.reuse.shared))
-    common = tuple(sorted({*shared, fixed} - {0}))
-    # Calls are routed by the prefix that the most tasks share, if it is most of the prompt.
-    routed = next((at for at in common if 2 * at >= len(opening)), max(shared, default=0))
+    turn = max(conversation_blocks(inputs), key=len, default="")
+    likely = at + len(turn) if (at := opening.find(turn)) >= 0 else 0
+    # Calls are routed by the prefix that the most tasks share, unless it is a small part.
+    long_enough = (at for at in (fixed, *shared, likely) if 4 * at >= len(opening))
+    routed = min(long_enough, default=max(shared, default=0))
     common_key = short_hash(opening[:routed]) if routed else None
-    return Prefixes(common, len(opening.rstrip()), common_key, short_hash(opening))
+    own = len(opening.rstrip())
+    return Prefixes((fixed, *shared), likely, own, common_key, short_hash(opening))
 
 
 def _shared_points(opening: str, inputs: JudgeInput, lengths: Sequence[int]) -> Iterator[int]:
