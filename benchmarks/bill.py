@@ -1,11 +1,15 @@
 """The input that a simulated provider bills under each caching rule, beside the least it allows.
 
 Run `python -m benchmarks.bill` in the repository. It prints the table in docs/cost.md.
+With `--peers .venv-peers/bin/python`, which `make bench` sets up, it adds autorubric and rubric.
 """
 
 import argparse
+import json
+import os
 import random
 import re
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +32,11 @@ from rubricjudge import Judge, dry_run, grade_batch
 
 CONTEXT_CHARACTERS = 40_000
 TASKS = 8
+_OFFLINE = {
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
 
 
 @dataclass(frozen=True)
@@ -148,17 +157,53 @@ def measure(provider: Provider, case: Case) -> Bill:
     )
 
 
+def measure_peer(python: str, peer: str, provider: Provider, case: Case) -> float:
+    """The input that a peer is billed for a task, in live calls."""
+    with tempfile.TemporaryDirectory() as name, serving(provider.rule()) as server:
+        tasks = Path(name, "tasks.jsonl")
+        rows = ({"id": n, **task} for n, task in enumerate(tasks_of(case, Path(name))))
+        tasks.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        flags = {
+            "model": provider.model,
+            "base-url": server.url,
+            "output": Path(name, "out.jsonl"),
+            "cache-dir": Path(name, "cache"),
+            "concurrency": 16,
+        }
+        command = [python, str(Path(__file__).with_name("drivers.py")), peer, str(tasks)]
+        subprocess.run(
+            [*command, *(f"--{flag}={value}" for flag, value in flags.items())],
+            env={**os.environ, **_OFFLINE},
+            check=True,
+            capture_output=True,
+        )
+    assert len(server.prompts) == case.tasks * case.criteria
+    return server.billed / case.tasks
+
+
+def _version(python: str, package: str) -> str:
+    program = f"from importlib.metadata import version; print(version({package!r}))"
+    return subprocess.check_output([python, "-c", program], text=True).strip()
+
+
 def _cell(bill: Bill) -> str:
     outside = "" if bill.estimate[0] <= bill.dollars <= bill.estimate[1] else ", not in the dry run"
     return f"{bill.billed / 1000:.1f}k ({bill.billed / bill.least - 1:+.0%}{outside})"
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", metavar="PYTHON", help="an interpreter that has the peers")
+    python = parser.parse_args().peers
     print("| | " + " | ".join(PROVIDERS) + " |\n" + "|---" * (1 + len(PROVIDERS)) + "|")
     for case in (*CASES, *LUCKY_BATCHES):
         cells = (_cell(measure(provider, case)) for provider in PROVIDERS.values())
         print(f"| {case} | {' | '.join(cells)} |", flush=True)
+    for peer in ("autorubric", "rubric") if python else ():
+        case = Case(tasks_a_context=4)
+        billed = (measure_peer(python, peer, provider, case) for provider in PROVIDERS.values())
+        cells = (f"{tokens / 1000:.1f}k" for tokens in billed)
+        print(f"| {peer} {_version(python, peer)}: {case} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def with_autorubric(flags: argparse.Namespace) -> Grade:
     from autorubric.graders import CriterionGrader
 
     config = LLMConfig(
-        model=f"openai/{MODEL}",
+        model=f"{'anthropic' if 'claude' in flags.model else 'openai'}/{flags.model}",
         api_base=flags.base_url,
         api_key="unused",
         max_parallel_requests=flags.concurrency,
@@ -62,7 +62,7 @@ def with_rubric(flags: argparse.Namespace) -> Grade:
     async def generate(system_prompt: str, user_prompt: str) -> PerCriterionOutput:
         async with slots:
             reply = await client.chat.completions.create(
-                model=MODEL,
+                model=flags.model,
                 messages=[
                     {"role": "system", "content": system_prompt},
                     {"role": "user", "content": user_prompt},
@@ -102,7 +102,7 @@ def run_ours(tasks: Path, flags: argparse.Namespace) -> None:
     names = ("output", "base-url", "cache-dir", "concurrency")
     options = [f"--{name}={getattr(flags, name.replace('-', '_'))}" for name in names]
     try:
-        main(["grade", str(tasks), f"--model={MODEL}", *options])
+        main(["grade", str(tasks), f"--model={flags.model}", *options])
     except SystemExit as ended:
         if ended.code:
             raise
@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("tasks", type=Path)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--base-url", required=True)
+    parser.add_argument("--model", default=MODEL)
     parser.add_argument("--cache-dir", required=True)
     parser.add_argument("--concurrency", type=int, required=True)
     parser.add_argument("--warm-up", type=Path, help="tasks to grade first, to get imports done")

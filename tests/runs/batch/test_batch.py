@@ -336,3 +336,49 @@ def test_a_condition_takes_a_round_of_its_own(run, model):
     ran = run(model, tasks=[task("a", rubric=rubric)])
     assert (ran.code, ran.json["usage"]["calls"]) == (0, 3)
     assert (ran.json["verdicts"]["met"], ran.json["verdicts"]["not_applicable"]) == (1, 1)
+
+
+LONG = task("long", prompt="Some rule. " * 2000, rubric=[f"Says {n}" for n in range(17)])
+
+
+@pytest.mark.parametrize("model", [CLAUDE, "claude-sonnet-5", "claude-sonnet-5-5"])
+def test_no_effort_is_the_same_in_a_batch_as_live(run, provider, fake, model):
+    options = {"backend": "litellm"}
+    live = fake.judge(model=model, api_key=KEY, reasoning_effort="none", options=options)
+    live.grade("red", RUBRIC[:1])
+    assert run(model, "--reasoning-effort", "none").code == 0
+    assert provider.bodies[0].get("thinking") == fake.requests[0].body.get("thinking")
+    assert ("thinking" in provider.bodies[0]) == (model != CLAUDE)
+
+
+def test_a_model_that_always_thinks_refuses_no_effort(run, provider):
+    ran = run("claude-opus-5-5", "--reasoning-effort", "none")
+    assert (ran.code, provider.jobs) == (2, []) and "--reasoning-effort low" in ran.err
+
+
+def test_a_model_without_chat_completions_is_refused(cli, write_jsonl):
+    ran = cli("grade", write_jsonl([task("a")]), "--model", "gpt-5.5-pro", "--batch", "--dry-run")
+    assert ran.code == 2 and "Responses API; leave out --batch" in ran.err
+
+
+def test_one_row_writes_a_prefix_for_an_hour_and_the_rest_follow(run, provider):
+    ran = run(CLAUDE, tasks=[LONG])
+    assert ran.code == 0 and "More requests will follow" in ran.err
+    assert [len(job.rows) for job in provider.jobs] == [1, 16]
+    assert ['"ttl": "1h"' in json.dumps(body) for body in provider.bodies] == [True] + [False] * 16
+
+
+def test_an_interrupted_first_round_asks_nothing_twice(run, interrupted, provider):
+    interrupted(CLAUDE, tasks=[LONG])
+    assert (run(CLAUDE, tasks=[LONG]).code, len(provider.bodies)) == (0, 17)
+
+
+def test_a_batch_whose_rows_miss_the_cache_says_so(run):
+    assert "try without --batch" in run("gpt-5.4", tasks=[LONG]).err
+
+
+def test_a_batch_without_a_prefix_cache_warns_before_it_is_sent(run, provider):
+    said = run("gpt-4.1", tasks=[LONG]).err
+    assert said.index("no prefix cache in batches") < said.index("Submitted")
+    assert len(provider.jobs) == 1
+    assert "no prefix cache" not in run("gpt-4.1").err
