@@ -32,7 +32,9 @@ from rubricjudge import Judge, dry_run, grade_batch
 
 CONTEXT_CHARACTERS = 40_000
 TASKS = 8
+# Without these, the peers' litellm fetches price lists and reads .env files.
 _OFFLINE = {
+    "LITELLM_MODE": "PRODUCTION",
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
