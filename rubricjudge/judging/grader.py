@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rubricjudge.backends.loop import Flow, as_finished
@@ -15,11 +16,12 @@ from rubricjudge.judging.evaluators.base import CachingEvaluator, in_batches, lo
 from rubricjudge.judging.files.context import FileContext
 from rubricjudge.judging.files.disk import Changed
 from rubricjudge.judging.files.gaps import changed
-from rubricjudge.judging.inputs import JudgeInput, VerdictResult
+from rubricjudge.judging.inputs import JudgeInput, Origin, VerdictResult
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.prompting.examples import as_guidelines
 from rubricjudge.judging.scheduler import Scheduler
 from rubricjudge.judging.sharing import SharedPrefixes
+from rubricjudge.judging.telemetry import traced
 from rubricjudge.model.base import brief, located
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -33,6 +35,9 @@ from rubricjudge.model.verdict import Fault, Verdict
 from rubricjudge.scoring.rules import make_grade
 
 TaskLike = Task | Mapping[str, Any]
+
+# What a grade's `judge` holds besides its evaluator's settings. These are in no cache key.
+ADDED_SETTINGS = ("show_prompt", "examples_sha256", "conversation", "preset")
 
 _log = logging.getLogger("rubricjudge")
 
@@ -62,8 +67,13 @@ class Grader:
 
         In a stopped run, tasks get what the cache holds and errors for the rest.
         """
-        planned, width = self._prefixes.look_ahead(tasks), self._scheduler.width
-        return as_finished(planned, lambda item: self._grade(*item, run_state), width, may_start)
+
+        def grade(planned: tuple[Task, tuple[int, ...]]) -> Coroutine[Any, Any, Grade]:
+            task, shared = planned
+            return traced(partial(self._grade, shared=shared, run_state=run_state), task)
+
+        planned = self._prefixes.look_ahead(tasks)
+        return as_finished(planned, grade, self._scheduler.width, may_start)
 
     async def _grade(self, task: Task, shared: tuple[int, ...], run_state: RunState) -> Grade:
         task = self._as_judged(task)
@@ -116,17 +126,11 @@ class Grader:
         return as_conversation(task) if self._options.conversation else task
 
     def _inputs(self, task: Task) -> JudgeInput:
-        conditions = conditions_of(task.rubric)
-        inputs = JudgeInput(
-            task.final_answer,
-            reference=task.reference,
-            guidelines="\n\n".join(filter(None, (task.guidelines, self._examples))) or None,
-            rubric=(*conditions.values(), *task.rubric),
-            conditions=conditions,
-        )
-        if not self._options.show_prompt:
-            return inputs
-        return replace(inputs, prompt=task.prompt, context=task.context, tools=task.tools)
+        origin = origin_of(task, self.settings)
+        if not (origin.files or origin.examples):
+            return origin.inputs
+        guidelines = "\n\n".join(filter(None, (task.guidelines, self._examples))) or None
+        return replace(origin.inputs, guidelines=guidelines, origin=origin)
 
     def _lookup(
         self, inputs: JudgeInput, judged: Sequence[Criterion], run_state: RunState
@@ -195,6 +199,21 @@ def view_of(options: Options) -> dict[str, Any]:
     return {"show_prompt": options.show_prompt, **(examples if options.examples else {}), **whole}
 
 
+def origin_of(task: Task, settings: Mapping[str, Any]) -> Origin:
+    """The task as a judge with a grade's `settings` sees it, before files and worked examples."""
+    conditions = conditions_of(task.rubric)
+    inputs = JudgeInput(
+        task.final_answer,
+        reference=task.reference,
+        guidelines=task.guidelines or None,
+        rubric=(*conditions.values(), *task.rubric),
+        conditions=conditions,
+    )
+    if settings.get("show_prompt", True):
+        inputs = replace(inputs, prompt=task.prompt, context=task.context, tools=task.tools)
+    return Origin(inputs, task.files, settings.get("examples_sha256"))
+
+
 def _verdict(
     criterion: Criterion, task: Task, inputs: JudgeInput, results: Mapping[str, VerdictResult]
 ) -> Verdict:
@@ -233,6 +252,14 @@ def _placed(verdict: Verdict, task: Task, inputs: JudgeInput) -> Verdict:
 
 def gradable(tasks: Iterable[TaskLike], options: Options | None = None) -> Iterator[Task]:
     """Each task, checked, and numbered if it has no id."""
+    for task in numbered(tasks):
+        with located(f"task {task.id}"):
+            task = as_conversation(task) if options and options.conversation else task
+            validate_gradable(task)
+        yield task
+
+
+def numbered(tasks: Iterable[TaskLike]) -> Iterator[Task]:
     if isinstance(tasks, Task | Mapping | str):
         raise InputError(f"expected many tasks, not {brief(tasks)}; load_tasks reads a file")
     for position, given in enumerate(tasks, start=1):
@@ -240,9 +267,6 @@ def gradable(tasks: Iterable[TaskLike], options: Options | None = None) -> Itera
             if not isinstance(given, Task | Mapping):
                 raise InputError(f"should be a Task or a dict of its fields, not {brief(given)}")
             task = given if isinstance(given, Task) else Task(**given)
-        with located(f"task {task.id or position}"):
-            task = as_conversation(task) if options and options.conversation else task
-            validate_gradable(task)
         yield task if task.id else task.model_copy(update={"id": str(position)})
 
 

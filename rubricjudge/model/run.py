@@ -1,5 +1,6 @@
 """The state of one run, and the exception that says it was stopped."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ class RunState:
         self.cache_hits = 0
         self.cache_savings: float | None = 0.0  # what the hits had cost; None if any is unknown
         self.stopped: Fault | None = None
+        self.retries: Counter[str] = Counter()  # by the kind of fault
 
     def record(self, usage: Usage) -> None:
         self.spent += usage

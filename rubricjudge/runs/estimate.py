@@ -18,11 +18,12 @@ from rubricjudge.backends.providers.prices import (
 from rubricjudge.backends.providers.retirement import warn_if_retiring
 from rubricjudge.display.text import aligned, counted, dollars, one_line
 from rubricjudge.judging.grader import Grader
-from rubricjudge.model.base import Frozen
+from rubricjudge.model.base import Frozen, unwritten
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Price, Usage
+from rubricjudge.runs.show.results import FirstRequest
 
 _FREE = Price(input=0, output=0)
 _ON_THIS_MACHINE = CacheRule("automatic", 1024)
@@ -49,6 +50,7 @@ class Estimate(Frozen):
         output_tokens_per_call: The assumption behind `output_tokens`.
         cost: US dollars, or None if any model is in `unpriced`.
         unpriced: The models whose price is unknown.
+        first_request: What would be sent first, if `show_request` asked for it.
         live_cost: For a batch, what `cost` would be with live calls. Otherwise None.
     """
 
@@ -61,10 +63,12 @@ class Estimate(Frozen):
     output_tokens_per_call: tuple[int, int]
     cost: tuple[float, float] | None
     unpriced: list[str]
+    first_request: FirstRequest | None = unwritten(None)
     live_cost: tuple[float, float] | None = None
 
     def __str__(self) -> str:
-        return "\n".join([aligned([list(row) for row in rows(self)]), "", *notes(self)])
+        first = [str(self.first_request), ""] if self.first_request else []
+        return "\n".join([*first, aligned([list(row) for row in rows(self)]), "", *notes(self)])
 
 
 def rows(estimate: Estimate) -> Iterator[tuple[str, str]]:

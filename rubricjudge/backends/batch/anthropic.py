@@ -170,7 +170,7 @@ class AnthropicBatches(BatchApi):
         usage = anthropic_usage(message["usage"], self.endpoint)
         text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
         finish = _FINISHES.get(message.get("stop_reason"), "stop")
-        return Row(id, Reply(text or None, finish, usage))
+        return Row(id, Reply(text or None, finish, usage, model=message.get("model")))
 
 
 def _no_thinking(model: str, listed: Entry) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from rubricjudge.backends.client import Client
 from rubricjudge.backends.messages import estimated_tokens, texts
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.providers.table import table_entry
+from rubricjudge.backends.records.packing import Sent
 from rubricjudge.judging.agent import tools
 from rubricjudge.judging.agent.actions import Action, Decision, ToolUse, read_action
 from rubricjudge.judging.files.context import agent_prompt, cite
@@ -49,8 +50,9 @@ class AgentLoop:
         self._files, self._workspace = inputs.files, inputs.files.workspace
         self._messages: list[Message] = []
         self._first = Request(())  # The first request, with the prefixes that other loops share.
-        self._sent = 0  # The characters in the last request, if the provider was to keep them.
+        self._cached = 0  # The last request's length, if the provider was to keep all of it.
         self._steps: list[Step] = []
+        self._sent: list[Sent] = []
         self._seen: list[Entry] = []
         self._judged = "\n".join([inputs.response, *inputs.context])
         self._gaps: dict[str, str] = {}
@@ -69,11 +71,12 @@ class AgentLoop:
             needed = action.needs_unreadable
         except CallFailed as failure:
             self._usage += failure.usage
+            self._sent += failure.all_sent
             verdict = Verdict.of_fault(self._criterion.id, self._explained(failure.fault))
         except Changed as error:
             verdict = Verdict.of_fault(self._criterion.id, changed(error))
         verdict = verdict.model_copy(update={"steps": self._steps})
-        return VerdictResult(with_gaps(verdict, self._gaps, needed), self._usage)
+        return VerdictResult(with_gaps(verdict, self._gaps, needed), self._usage, self._sent)
 
     def plan_calls(self) -> Iterator[PlannedCall]:
         """The first call, then as many more as the limits allow, each after a full result."""
@@ -86,7 +89,8 @@ class AgentLoop:
         for step in range(self._files.max_steps + 1):
             if (spent := spent + estimated_tokens(messages)) > self._files.max_tokens:
                 return
-            yield PlannedCall(endpoint.model, endpoint, messages, output, certain=step == 0)
+            request = Request(messages, Action)
+            yield PlannedCall(endpoint.model, endpoint, messages, output, step == 0, request)
             messages = [*messages, {"role": "user", "content": " " * tools.RESULT_CHARACTERS}]
 
     def _open(self) -> None:
@@ -116,8 +120,9 @@ class AgentLoop:
         # A verdict is likely at once if every file was shown, and due once the tools are used up.
         steps = len(self._steps)
         may_go_on = steps < self._files.max_steps and (steps or not self._files.inline)
-        last, self._sent = self._sent, sum(map(len, texts(self._messages))) if may_go_on else 0
-        points = (*self._first.cache_points, *filter(None, (last, self._sent)))
+        length = sum(map(len, texts(self._messages)))
+        last, self._cached = self._cached, length if may_go_on else 0
+        points = (*self._first.cache_points, *filter(None, (last, self._cached)))
         return replace(self._first, messages=self._messages, cache_points=points)
 
     async def _next(self, client: Client, run_state: RunState) -> ToolUse | Decision:
@@ -127,6 +132,7 @@ class AgentLoop:
         read = partial(read_action, criterion=self._criterion, judged=self._judged)
         answer = await client.ask(self._request(), read, run_state, self._inputs)
         self._usage += answer.usage
+        self._sent += answer.exchanges
         self._tokens += answer.usage.input_tokens + answer.usage.output_tokens or expected
         return answer.value
 

@@ -18,6 +18,8 @@ from rubricjudge.backends.cache import CacheStore, open_cache
 from rubricjudge.backends.calls import Failure, Reply, Request
 from rubricjudge.backends.loop import Flow, submit
 from rubricjudge.backends.providers.retirement import warn_if_retiring
+from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.structured import FormatFallback
 from rubricjudge.judging.build import Resources, build_chat_evaluator, build_grader, cached_samples
 from rubricjudge.judging.config import JudgeConfig
@@ -32,12 +34,13 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunState, RunStopped
 from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Usage
-from rubricjudge.model.verdict import Fault
+from rubricjudge.model.verdict import Fault, Verdict
 from rubricjudge.runs.batch.budget import BatchBudget
 from rubricjudge.runs.batch.journal import Call, Journal
 from rubricjudge.runs.batch.priming import Primer
 from rubricjudge.runs.batch.retries import RetryState, RowReader
 from rubricjudge.runs.batch.submitter import BatchSubmitter
+from rubricjudge.runs.row_requests import BatchRequests
 from rubricjudge.runs.spool import Spool
 
 _MOST_TRIES = 3  # A round can take a day.
@@ -71,6 +74,7 @@ class BatchRun:
         self._submitter = BatchSubmitter(self._api, self._journal, say)
         self._reader = RowReader(self._chat.prompt, self._endpoint)
         self._primer = Primer(self._endpoint, self._api.cache_rule)
+        self._requests = BatchRequests(cache, self._endpoint, run_state)
         self._format = FormatFallback(self._endpoint.model)
         limit = config.options.max_cost
         self._budget = BatchBudget(self._endpoint, limit, run_state) if limit else None
@@ -103,6 +107,10 @@ class BatchRun:
         no_calls.stop(missing)
         grader = build_grader(self._config, Resources(cache=lambda part: store))
         return grader.grade_all(tasks, no_calls)
+
+    def row(self, request: Request) -> bytes:
+        """For a dry run: the request as it would be submitted."""
+        return self._api.line("dry-run", request, self._format.mode, {})
 
     def _wait(self) -> None:
         try:
@@ -183,12 +191,16 @@ class BatchRun:
         # A call's usage goes with its first verdict, so that sums count it once.
         unbilled = sum((each.usage for each in earlier), paid)
         asked = {criterion.id: criterion for criterion in call.criteria}
+        sent = {id: self._requests.exchanges(key, call.id, outcome) for id, key in keys.items()}
         for verdict in verdicts:
-            sample.store(
-                inputs, asked.pop(verdict.id), VerdictResult(verdict, unbilled), self._run_state
-            )
+            result = VerdictResult(verdict, unbilled, sent[verdict.id])
+            sample.store(inputs, asked.pop(verdict.id), result, self._run_state)
             unbilled = Usage()
+        self._requests.forget(keys[verdict.id] for verdict in verdicts)
         for id in asked:
+            if retry.fault:  # Kept for `show`, in case this is the last try.
+                failed = VerdictResult(Verdict.of_fault(id, retry.fault), exchanges=sent[id])
+                sample.store(inputs, asked[id], failed, self._run_state)
             self._retries[keys[id]], unbilled = replace(retry, usage=unbilled), Usage()
         self._run_state.answered += bool(verdicts)
         if self._run_state.stopped and self._run_state.stopped.kind == "cache":
@@ -230,6 +242,7 @@ class BatchRun:
             if not self._budget or self._budget.admit(call, request, retry.room, for_an_hour=hour):
                 self._primer.submitted(call.id, request)
                 submitter.load(call, list(questions), line)
+                self._requests.submitted(call.id, line, inputs)
                 self._awaited.add(call.batch)
         else:
             self._dispatch()
@@ -285,8 +298,16 @@ class _CacheThenFaults:
         verdict = {"status": "error", "error": retry.fault or self._otherwise}
         return {"verdict": verdict, "usage": retry.usage.model_dump()}
 
-    def put(self, key: str, entry: dict[str, Any], model: str, run_state: RunState) -> None:
-        self._cache.put(key, entry, model, run_state)
+    def put(
+        self, key: str, entry: dict[str, Any], model: str, run_state: RunState, pieces: Pieces
+    ) -> None:
+        self._cache.put(key, entry, model, run_state, pieces)
+
+    def put_note(self, note: Note, model: str, run_state: RunState, pieces: Pieces) -> None:
+        self._cache.put_note(note, model, run_state, pieces)
+
+    def notes(self, key: str) -> dict[str, dict[str, Any]]:
+        return self._cache.notes(key)
 
 
 def _validate_batchable(config: JudgeConfig) -> None:
@@ -296,5 +317,7 @@ def _validate_batchable(config: JudgeConfig) -> None:
         raise InputError("the embedded judge is free and has no --batch; give a --model")
     if config.kind == "function":
         raise InputError("a function has no batch API; grade with the judge's grade_many")
+    if len(config.urls) > 1:
+        raise InputError("--batch goes to one provider; give --base-url one address")
     if config.options.stop_early:
         raise InputError("--batch asks everything at once, so it can't --stop-early; keep one")

@@ -5,7 +5,7 @@ of the judge, such as one member of a panel, by its index in `JudgeConfig.parts(
 """
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from itertools import count
@@ -15,6 +15,9 @@ from typing import Any
 
 from rubricjudge.backends.budget import Budget, Reservation
 from rubricjudge.backends.cache import open_cache
+from rubricjudge.backends.providers.hosts import OPENAI_VARIABLE, key_variable
+from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.throttle.rates import RateLimits
 from rubricjudge.backends.throttle.slots import Slots
 from rubricjudge.judging.config import JudgeConfig, provider_of
@@ -52,7 +55,7 @@ def _variable_prefixes(model: JudgeConfig) -> tuple[str, ...]:
     if model.kind != "chat":
         return ()
     if model.endpoint().is_direct:
-        return ("OPENAI_API_KEY",)
+        return (OPENAI_VARIABLE, *map(key_variable, model.urls))
     name = provider_of(model.model or "").partition("_")[0].upper() or "OPENAI"
     return _VARIABLE_PREFIXES.get(name, (name,))
 
@@ -67,6 +70,7 @@ class Account:
     cache_hits: int
     cache_savings: float | None
     stopped: Fault | None
+    retries: Counter[str]
 
     @classmethod
     def of(cls, run_state: RunState) -> "Account":
@@ -108,11 +112,26 @@ class Hub:
         return cache.get(key, self._run_state) if cache else None, self._run_state.stopped
 
     async def put(
-        self, part: int, key: str, entry: dict[str, Any], model: str, worker: str, account: Account
+        self,
+        part: int,
+        key: str,
+        entry: dict[str, Any],
+        model: str,
+        pieces: Pieces,
+        worker: str,
+        account: Account,
     ) -> Fault | None:
         if cache := self._caches[part]:
-            cache.put(key, entry, model, self._run_state)
+            cache.put(key, entry, model, self._run_state, pieces)
         return await self.report(worker, account)
+
+    async def put_note(self, part: int, note: Note, model: str, pieces: Pieces) -> Fault | None:
+        if cache := self._caches[part]:
+            cache.put_note(note, model, self._run_state, pieces)
+        return self._run_state.stopped
+
+    async def notes(self, part: int, key: str) -> dict[str, dict[str, Any]]:
+        return cache.notes(key) if (cache := self._caches[part]) else {}
 
     async def acquire(self, part: int, worker: str, tokens: int) -> Fault | None:
         """Wait for a slot, and for the rate limits."""
@@ -161,6 +180,7 @@ class Hub:
             spent=total(each.spent for each in accounts),
             answered=sum(each.answered for each in accounts),
             failed=sum(each.failed for each in accounts),
+            retries=sum((each.retries for each in accounts), Counter()),
             cache_hits=sum(each.cache_hits for each in accounts),
             cache_savings=total(Usage(cost=each.cache_savings) for each in accounts).cost,
             stopped=self._run_state.stopped,
