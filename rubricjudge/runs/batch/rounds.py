@@ -110,7 +110,8 @@ class BatchRun:
 
     def row(self, request: Request) -> bytes:
         """For a dry run: the request as it would be submitted."""
-        return self._api.line("dry-run", request, self._format.mode, {})
+        primes = self._primer.primes(request)
+        return self._api.line("dry-run", request, self._format.mode, {}, primes)
 
     def _wait(self) -> None:
         try:
