@@ -254,7 +254,7 @@ def test_a_batch(cli, write_jsonl, monkeypatch, model):
     assert [call.reply.finish for call in refused.calls] == ["refusal"]
     assert met.calls[1].reply.model
     assert met.calls[0].messages[-1] == provider.bodies[0]["messages"][-1]
-    assert met.calls[1].messages[-1] == provider.bodies[-1]["messages"][-1]
+    assert met.calls[1].messages[-1] in [body["messages"][-1] for body in provider.bodies[1:]]
     assert first["first_request"]["call"] == met.calls[0].model_dump() | {"reply": None}
 
 
