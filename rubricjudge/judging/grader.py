@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -20,6 +20,7 @@ from rubricjudge.judging.inputs import JudgeInput, Origin, VerdictResult
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.prompting.examples import as_guidelines
 from rubricjudge.judging.scheduler import Scheduler
+from rubricjudge.judging.sharing import SharedPrefixes
 from rubricjudge.judging.telemetry import traced
 from rubricjudge.model.base import brief, located
 from rubricjudge.model.criterion import Criterion
@@ -51,6 +52,10 @@ class Grader:
         self._evaluator, self._options = evaluator, options
         self._examples = as_guidelines(options.examples)
         self._scheduler = Scheduler(evaluator, stop_early=options.stop_early)
+        self._prefixes = self.shared_prefixes()
+
+    def shared_prefixes(self) -> SharedPrefixes:
+        return SharedPrefixes(lambda task: self._inputs(self._as_judged(task)))
 
     def grade_all(
         self,
@@ -62,15 +67,21 @@ class Grader:
 
         In a stopped run, tasks get what the cache holds and errors for the rest.
         """
-        grade = partial(traced, partial(self._grade, run_state=run_state))
-        return as_finished(tasks, grade, self._scheduler.width, may_start)
 
-    async def _grade(self, task: Task, run_state: RunState) -> Grade:
+        def grade(planned: tuple[Task, tuple[int, ...]]) -> Coroutine[Any, Any, Grade]:
+            task, shared = planned
+            return traced(partial(self._grade, shared=shared, run_state=run_state), task)
+
+        planned = self._prefixes.look_ahead(tasks)
+        return as_finished(planned, grade, self._scheduler.width, may_start)
+
+    async def _grade(self, task: Task, shared: tuple[int, ...], run_state: RunState) -> Grade:
         task = self._as_judged(task)
         inputs, results = await self.without_calls(task, run_state)
         if inputs.files and not inputs.files.workspace.entries and not task.final_answer.strip():
             # An empty folder is an empty answer, and mustn't pass a rubric of penalties.
-            return await self._grade(task.model_copy(update={"files": ()}), run_state)
+            return await self._grade(task.model_copy(update={"files": ()}), shared, run_state)
+        inputs.reuse.shared = shared
         # A second round asks about the criteria whose conditions the first found to hold.
         for _ in range(2 if inputs.conditions else 1):
             if missing := self.still_to_ask(inputs, results):
