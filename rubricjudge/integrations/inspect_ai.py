@@ -76,7 +76,7 @@ def rubric_scorer(
         from rubricjudge.integrations.inspect_ai import rubric_scorer
 
         samples = [Sample("Capital of Australia?", metadata={"rubric": ["Names Canberra"]})]
-        task = Task(dataset=samples, solver=generate(), scorer=rubric_scorer(judge="gpt-5.1"))
+        task = Task(dataset=samples, solver=generate(), scorer=rubric_scorer(judge="gpt-5.4"))
         ```
     """
     check_min_score(min_score)

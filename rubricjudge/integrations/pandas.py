@@ -53,7 +53,7 @@ def tasks_from_frame(
 
         frame = pandas.DataFrame({"response": ["Canberra.", "Sydney."]})
         tasks = tasks_from_frame(frame, rubric=["Names Canberra"])
-        print(grades_to_frame(Judge("gpt-5.1").grade_many(tasks))[["passed", "score"]])
+        print(grades_to_frame(Judge("gpt-5.4").grade_many(tasks))[["passed", "score"]])
         ```
     """
     import pandas

@@ -56,7 +56,7 @@ def get_assert(output: object, context: Mapping[str, Any], *, judge: JudgeLike =
         ```python
         from rubricjudge.integrations.promptfoo import get_assert
 
-        config = {"rubric": ["Names Canberra"], "judge": "gpt-5.1"}
+        config = {"rubric": ["Names Canberra"], "judge": "gpt-5.4"}
         print(get_assert("Canberra.", {"config": config})["pass"])
         ```
     """

@@ -55,7 +55,7 @@ class RubricEvaluator(Evaluator):
 
         from rubricjudge.integrations.pydantic_evals import RubricEvaluator
 
-        evaluator = RubricEvaluator(["Names Canberra"], judge="gpt-5.1")
+        evaluator = RubricEvaluator(["Names Canberra"], judge="gpt-5.4")
         cases = [Case(inputs="Capital of Australia?")]
         dataset = Dataset(name="capitals", cases=cases, evaluators=[evaluator])
         dataset.evaluate_sync(lambda question: "Canberra.").print()

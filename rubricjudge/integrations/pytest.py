@@ -63,7 +63,7 @@ def assert_rubric(
         from rubricjudge.integrations.pytest import assert_rubric
 
         def test_capital():
-            assert_rubric("Canberra.", ["Names Canberra"], judge="gpt-5.1")
+            assert_rubric("Canberra.", ["Names Canberra"], judge="gpt-5.4")
         ```
     """
     __tracebackhide__ = True

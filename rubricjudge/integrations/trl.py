@@ -45,7 +45,7 @@ class RubricReward:
         from rubricjudge import Judge
         from rubricjudge.integrations.trl import RubricReward
 
-        reward = RubricReward(Judge("gpt-5.1"), on_error="group_mean", rubric=["Names Canberra"])
+        reward = RubricReward(Judge("gpt-5.4"), on_error="group_mean", rubric=["Names Canberra"])
         print(reward(["Capital of Australia?"] * 2, ["Canberra.", "Sydney."]))
         # To train: GRPOTrainer(model=model, reward_funcs=reward, train_dataset=dataset)
         ```

@@ -61,7 +61,7 @@ async def compute_score(
 
         from rubricjudge.integrations.verl import compute_score
 
-        settings = {"judge": {"model": "gpt-5.1"}, "on_error": "lower_bound"}
+        settings = {"judge": {"model": "gpt-5.4"}, "on_error": "lower_bound"}
         result = asyncio.run(compute_score(None, "Canberra.", ["Names Canberra"], **settings))
         print(result["score"])
         ```

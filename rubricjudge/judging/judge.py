@@ -59,7 +59,7 @@ class Judge:
 
     Example:
         ```python
-        grade = Judge("gpt-5.1").grade("Take 200 mg twice a day.", ["States the dose"])
+        grade = Judge("gpt-5.4").grade("Take 200 mg twice a day.", ["States the dose"])
         print(grade.passed, grade.verdicts[0].reason)
         ```
     """

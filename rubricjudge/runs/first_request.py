@@ -40,10 +40,12 @@ class FirstRequestFinder:
         self._cached: tuple[str, PlannedCall] | None = None
 
     def watching(self, tasks: Iterable[Task]) -> Iterator[Task]:
-        for task in tasks:
-            self._due = self._due or _first_call(self._grader, task)
+        for planned in self._grader.shared_prefixes().look_ahead(tasks):
+            assert isinstance(planned, tuple)  # A dry run's tasks are never waited for.
+            task, shared = planned
+            self._due = self._due or _first_call(self._grader, task, shared)
             if not (self._due or self._cached):
-                self._cached = _first_call(self._without_cache, task)
+                self._cached = _first_call(self._without_cache, task, shared)
             yield task
 
     def result(self) -> FirstRequest:
@@ -63,8 +65,11 @@ class FirstRequestFinder:
         return submit(_intercepted(call.endpoint, call.request)).result()
 
 
-def _first_call(grader: Grader, task: Task) -> tuple[str, PlannedCall] | None:
+def _first_call(
+    grader: Grader, task: Task, shared: tuple[int, ...]
+) -> tuple[str, PlannedCall] | None:
     inputs, known = submit(grader.without_calls(task, RunState())).result()
+    inputs.reuse.shared = shared
     return next(((task.name, call) for call in grader.plan_calls(inputs, known, set())), None)
 
 

@@ -51,7 +51,7 @@ def dry_run(
 
     Example:
         ```python
-        print(dry_run(Judge("gpt-5.1"), load_tasks("tasks.jsonl")))
+        print(dry_run(Judge("gpt-5.4"), load_tasks("tasks.jsonl")))
         ```
     """
     return GradingRun(_config_of(judge), batch=batch).estimate(tasks, show_request)
@@ -76,7 +76,7 @@ def grade_batch(judge: Judge, tasks: Iterable[TaskLike]) -> list[Grade]:
 
     Example:
         ```python
-        grades = grade_batch(Judge("gpt-5.1"), load_tasks("tasks.jsonl"))
+        grades = grade_batch(Judge("gpt-5.4"), load_tasks("tasks.jsonl"))
         ```
     """
     run = GradingRun(_config_of(judge), batch=True)

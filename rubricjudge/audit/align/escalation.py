@@ -94,8 +94,8 @@ def choose_cascade(
 
         chosen = choose_cascade("cheap.jsonl", "strong.jsonl", "labels.csv", max_disagreement=0.1)
         if chosen.confidence is not None:
-            cheap = Judge("gpt-5-mini", options={"samples": 3})
-            judge = Judge.cascade(cheap, "gpt-5.1", confidence=chosen.confidence)
+            cheap = Judge("gpt-5.4-mini", options={"samples": 3})
+            judge = Judge.cascade(cheap, "gpt-5.4", confidence=chosen.confidence)
         ```
     """
     if not 0 < max_disagreement < 1:

@@ -62,7 +62,7 @@ def fit_judge(grades: GradesSource, labels: LabelsSource) -> Fitting:
 
         fitting = fit_judge("cheap.jsonl", "labels.csv")
         print(fitting.held_out)
-        judge = Judge("gpt-5-mini", options={"samples": 3, "fit": fitting.fit})
+        judge = Judge("gpt-5.4-mini", options={"samples": 3, "fit": fitting.fit})
         ```
     """
     graded, given = given_grades(grades), given_labels(labels)

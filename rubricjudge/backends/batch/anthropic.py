@@ -1,6 +1,7 @@
 """Anthropic's Message Batches API: one request holds all the rows."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import cached_property, lru_cache
@@ -60,7 +61,6 @@ class AnthropicBatches(BatchApi):
     most_rows = 100_000
     # The API takes 256 MB, but the SDK builds the request in memory, at several times its size.
     most_bytes = 32_000_000
-    key_variable = "ANTHROPIC_API_KEY"
     _sdk_name = "anthropic"
 
     @cached_property
@@ -145,6 +145,9 @@ class AnthropicBatches(BatchApi):
             done = sum(batch["request_counts"].values()) - batch["request_counts"]["processing"]
             results = () if batch.get("archived_at") else (id,)
             return Status(batch["processing_status"] == "ended", done, results)
+
+    def _key_from_environment(self) -> str:
+        return os.environ.get("ANTHROPIC_API_KEY", "")
 
     def _own_headers(self) -> dict[str, str]:
         """The version is that of litellm's live calls. The SDK's own changes with its releases."""

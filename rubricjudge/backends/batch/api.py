@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -35,7 +34,7 @@ class BatchFailed(Exception):
     def did_nothing(self) -> bool:
         """Whether it is certain that the provider didn't act on the request."""
         cause, status = self.failure.cause, self.failure.status
-        return cause in ("unreachable", "setup") or (
+        return cause in (*faults.NEVER_SENT, "setup") or (
             300 <= status < 500 and status not in (408, 409)
         )
 
@@ -79,12 +78,11 @@ class BatchApi(ABC):
 
     most_rows: int
     most_bytes: int
-    key_variable: str
     _sdk_name: str
 
     def __init__(self, endpoint: Endpoint, model: str, url: str) -> None:
         self.endpoint, self.model, self._url = endpoint, model, url
-        self.key = (endpoint.api_key or os.environ.get(self.key_variable, "")).strip()
+        self.key = (endpoint.api_key or self._key_from_environment()).strip()
         self._params, self.cache_rule = dict(endpoint.params), cache_rule(endpoint)
         self._headers = self._own_headers()
         if not endpoint.api_key and (basic := basic_token(url)):
@@ -120,6 +118,9 @@ class BatchApi(ABC):
 
     @abstractmethod
     def status(self, id: str) -> Status: ...
+
+    @abstractmethod
+    def _key_from_environment(self) -> str: ...
 
     @abstractmethod
     def _own_headers(self) -> dict[str, str]: ...

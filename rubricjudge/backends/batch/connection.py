@@ -6,7 +6,7 @@ import httpx2
 
 from rubricjudge.backends.calls import Failure
 from rubricjudge.backends.secrets import public_url, url_query
-from rubricjudge.backends.transports.network import proxy_for
+from rubricjudge.backends.transports.network import network_failure, proxy_for, tls_context
 
 _SDK_HEADERS = ("host", "accept", "accept-encoding", "content-length", "content-type", "user-agent")
 
@@ -29,7 +29,11 @@ class _CredentialsTransport(httpx2.HTTPTransport):
         self._root, self._query = httpx2.URL(root), url_query(url)
         self._headers = {name: str(value).strip() for name, value in headers.items()}
         # No connection is reused: a create sent on a stale one would have an unknown outcome.
-        super().__init__(proxy=proxy_for(root), limits=httpx2.Limits(max_keepalive_connections=0))
+        super().__init__(
+            verify=tls_context(),
+            proxy=proxy_for(root),
+            limits=httpx2.Limits(max_keepalive_connections=0),
+        )
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
@@ -56,6 +60,10 @@ def failure_of(error: BaseException) -> Failure:
     unsendable = (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError)
     if isinstance(error, (*unsendable, UnicodeEncodeError)):
         return Failure("setup", "the URL, the key, a header or a parameter can't be sent")
+    if isinstance(error, httpx2.ProxyError):
+        return Failure("proxy", f"it answered {error}")
+    if failure := network_failure(error):
+        return failure
     if isinstance(error, (httpx2.ConnectError, httpx2.ConnectTimeout)):
         return Failure("unreachable", str(error))
     if isinstance(error, httpx2.TimeoutException):

@@ -9,6 +9,7 @@ from rubricjudge.backends import structured
 from rubricjudge.backends.batch.api import BatchApi, Row, Search, Status, encoded, fields
 from rubricjudge.backends.calls import Failure, Request
 from rubricjudge.backends.messages import sendable
+from rubricjudge.backends.providers.hosts import key_from_environment
 from rubricjudge.backends.providers.markers import cache_params, marked_messages
 from rubricjudge.backends.transports.completion import read_completion
 
@@ -22,7 +23,6 @@ _ENDED = ("completed", "failed", "expired", "cancelled")
 class OpenAIBatches(BatchApi):
     most_rows = 50_000
     most_bytes = 200_000_000
-    key_variable = "OPENAI_API_KEY"
     _sdk_name = "openai"
 
     @cached_property
@@ -87,6 +87,9 @@ class OpenAIBatches(BatchApi):
                 rest=rest,
                 overfilled_queue=is_full and batch["status"] == "failed",
             )
+
+    def _key_from_environment(self) -> str:
+        return key_from_environment(self._url)
 
     def _own_headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.key}"} if self.key else {}

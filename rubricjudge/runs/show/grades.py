@@ -41,7 +41,7 @@ def show(grade: Grade, criterion: str | None = None, *, cache: CacheChoice = Tru
 
     Example:
         ```python
-        grade = Judge("gpt-5.1").grade("Take 200 mg twice a day.", ["States the dose"])
+        grade = Judge("gpt-5.4").grade("Take 200 mg twice a day.", ["States the dose"])
         print(show(grade, "c1"))
         ```
     """

@@ -100,7 +100,7 @@ def run_ladders(
         from rubricjudge.sequences import run_ladders
 
         ladder = {"levels": [{"prompt": "Capital of Australia?", "rubric": ["Names Canberra"]}]}
-        summary = run_ladders(ladder, lambda turn: "Canberra.", Judge("gpt-5.1"))
+        summary = run_ladders(ladder, lambda turn: "Canberra.", Judge("gpt-5.4"))
         print(summary.level_completion.value)
         ```
     """

@@ -75,7 +75,7 @@ def run_worlds(
                 {"at": 2, "request": "Which pump?", "rubric": ["Chooses pump A"]},
             ]
         )
-        summary = run_worlds(world, lambda turn: "Pump A.", Judge("gpt-5.1"), carry="memory")
+        summary = run_worlds(world, lambda turn: "Pump A.", Judge("gpt-5.4"), carry="memory")
         print(summary.arms["memory"].decision_quality)
         ```
     """
