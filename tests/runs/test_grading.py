@@ -85,6 +85,9 @@ class Given:
     def put(self, key, entry, model, run_state, pieces):
         self.entries[key] = entry
 
+    def notes(self, key):
+        return {}
+
     async def acquire(self, tokens):
         self.turns += 1
 

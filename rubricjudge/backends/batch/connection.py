@@ -6,7 +6,7 @@ import httpx2
 
 from rubricjudge.backends.calls import Failure
 from rubricjudge.backends.secrets import public_url, url_query
-from rubricjudge.backends.transports.network import network_failure, proxy_for, tls_context
+from rubricjudge.backends.transports.network import network_failure, proxy_for, trusting_bundle
 
 _SDK_HEADERS = ("host", "accept", "accept-encoding", "content-length", "content-type", "user-agent")
 
@@ -30,7 +30,7 @@ class _CredentialsTransport(httpx2.HTTPTransport):
         self._headers = {name: str(value).strip() for name, value in headers.items()}
         # No connection is reused: a create sent on a stale one would have an unknown outcome.
         super().__init__(
-            verify=tls_context(),
+            verify=trusting_bundle(httpx2.create_ssl_context()),
             proxy=proxy_for(root),
             limits=httpx2.Limits(max_keepalive_connections=0),
         )

@@ -50,16 +50,19 @@ def litellm_usage(completion: Any, endpoint: Endpoint) -> Usage:
     if not counts or not (counts.prompt_tokens or counts.completion_tokens):
         return UNMETERED
     details = counts.prompt_tokens_details
+    read, written = counts.prompt_tokens or 0, counts.completion_tokens or 0
+    thinking = max((counts.total_tokens or 0) - read - written, 0)  # if it is only in the total
     usage = Usage(
         calls=1,
-        input_tokens=counts.prompt_tokens or 0,
+        input_tokens=read,
         cached_input_tokens=getattr(details, "cached_tokens", 0) or 0,
-        output_tokens=counts.completion_tokens or 0,
+        output_tokens=written + thinking,
     )
     stored = (getattr(details, name, 0) for name in ("cache_write_tokens", "cache_creation_tokens"))
     usage = priced(usage, endpoint, next(filter(None, stored), 0))
     # litellm knows more routes and surcharges than we do, but says 0 for some unknown prices.
-    return _with_cost(usage, completion._hidden_params.get("response_cost") or None, endpoint)
+    cost = completion._hidden_params.get("response_cost") or None
+    return usage if thinking and usage.cost else _with_cost(usage, cost, endpoint)
 
 
 def _with_cost(usage: Usage, reported: float | None, endpoint: Endpoint) -> Usage:
@@ -70,9 +73,10 @@ def _with_cost(usage: Usage, reported: float | None, endpoint: Endpoint) -> Usag
 
 
 def _openrouter_cost(counts: Mapping[str, Any]) -> float | None:
-    """Other servers' `cost` may be in any unit, so it counts only beside OpenRouter's fields."""
     cost, details = counts.get("cost"), counts.get("cost_details")
-    if not ("is_byok" in counts or "cost_details" in counts) or not _is_dollars(cost):
+    # Without OpenRouter's other fields, a whole number is more likely some server's credits.
+    is_credits = type(cost) is int and not ("is_byok" in counts or "cost_details" in counts)
+    if is_credits or not _is_dollars(cost):
         return None
     # With the user's own key for the provider, `cost` is only OpenRouter's fee.
     upstream = details.get("upstream_inference_cost") if isinstance(details, Mapping) else None

@@ -58,13 +58,17 @@ def server():
 
 PROGRAM = """
 import sys
-from rubricjudge import Judge, RunStopped
+from rubricjudge import Judge, RunStopped, grade_batch
 for model, backend in (("m", None), ("openai/m", "litellm"), ("hosted_vllm/m", "litellm")):
     judge = Judge(model, base_url=sys.argv[1], api_key="key", options={"backend": backend})
     try:
         print(judge.grade("red", ["Says red"]).passed)
     except RunStopped as stop:
         print(stop.fault.kind, "REQUESTS_CA_BUNDLE" in str(stop), "start the server" in str(stop))
+try:
+    grade_batch(Judge("m", base_url=sys.argv[1]), [{"response": "blue", "rubric": ["Says red"]}])
+except RunStopped as stop:
+    print(stop.fault.kind)
 """
 
 
@@ -81,7 +85,8 @@ def test_a_companys_certificate(server, tmp_path, is_trusted, line):
     bundle = {"REQUESTS_CA_BUNDLE": str(certificate if is_trusted else tmp_path / "missing.pem")}
     command = [sys.executable, "-c", PROGRAM, f"https://127.0.0.1:{server.server_port}/v1"]
     done = subprocess.run(command, env=os.environ | bundle, capture_output=True, text=True)
-    assert done.stdout.splitlines() == [line] * 3, done.stderr
+    # This server has no batch API, so a batch that gets through to it fails in another way.
+    assert done.stdout.splitlines() == [line] * 3 + ["server" if is_trusted else "tls"], done.stderr
 
 
 def stop_of(url):
