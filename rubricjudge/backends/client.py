@@ -171,6 +171,9 @@ class Client:
         probe = replace(call, messages=longer, room=limit, exchanges=[])
         try:
             outcome = await self._with_retries(probe)
+            if isinstance(outcome, Failure) and faults.kind_of(outcome) in ("bad_request", "setup"):
+                probe.room = call.room  # A model that must think may reject so short a reply.
+                outcome = await self._with_retries(probe)
         finally:
             call.usage = probe.usage
         if isinstance(outcome, Failure) and faults.kind_of(outcome) != "context_overflow":

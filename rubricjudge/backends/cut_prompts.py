@@ -19,6 +19,7 @@ from rubricjudge.model.chat.parts import Message
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[{_CJK}]{{1,3}}|[^\W_{_CJK}]{{1,16}}")
 _RUN = re.compile(r"(\W)\1+")
+_PIECE = re.compile(r"[^\W\d]+|\S")
 # Characters a token: more than usual text has, and more than almost any has.
 _DENSE, _DENSEST = 5, 8
 # No window is smaller, so a lower count is made up, or leaves out a cached prefix.
@@ -104,7 +105,9 @@ def _fits_a_cut(messages: Sequence[Message], reply: Reply) -> bool:
 
 
 def _likely_tokens(messages: Sequence[Message]) -> float:
-    return sum(len(_RUN.sub(" ", text).encode(errors="replace")) for text in texts(messages)) / 4
+    """Four bytes a token, except in code and numbers, where each digit or mark may be one."""
+    text = _RUN.sub(" ", " ".join(texts(messages)))
+    return max(len(text.encode(errors="replace")) / 4, sum(1 for _ in _PIECE.finditer(text)))
 
 
 def _shortfall(messages: Sequence[Message], read: int, characters_a_token: int) -> int | None:

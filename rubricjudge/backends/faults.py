@@ -90,7 +90,8 @@ def kind_of(failure: Failure) -> str:
 
 def _kind_of_http(failure: Failure) -> str:
     status, said = failure.status, _said(failure)
-    if status == 402 or wording.QUOTA.search(said):
+    # The provider behind a gateway may be out of credit while the user's own account isn't.
+    if status == 402 or wording.QUOTA.search(" ".join(wording.error_in(failure.body)[:2])):
         return "quota"
     if status == 429:
         return "quota" if re.search(r'"quotaId":\s*"\w*PerDay', failure.body) else "rate_limit"

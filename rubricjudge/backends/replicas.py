@@ -23,8 +23,10 @@ _SHORTEST_OPENING = 1024  # characters
 _TASKS_BEFORE_SPREADING = 16
 _REMEMBERED = 16_384
 _FAILURES_IN_A_ROW = 3
-_FIRST_REST, _LONGEST_REST = 2.0, 300.0  # seconds
-_OF_THE_SERVER = (*faults.NEVER_SENT, "server", "connection", "timeout", "web_page")
+_FIRST_REST, _LONGEST_REST = 2.0, 60.0  # seconds
+# A server that fails in one of these ways can't answer any request.
+_UNUSABLE = (*faults.NEVER_SENT, "unknown_model", "auth")
+_OF_THE_SERVER = (*_UNUSABLE, "server", "connection", "timeout", "web_page")
 
 _log = logging.getLogger("rubricjudge")
 
@@ -40,6 +42,8 @@ class Replica:
     failures: int = 0
     rest: float = 0.0
     resting_until: float = 0.0
+    is_on_trial: bool = False
+    is_usable: bool = True
     was_reported: bool = False
 
 
@@ -68,42 +72,43 @@ class Replicas:
         if len(self.all) == 1:
             return self.all[0]
         now = monotonic()
-        live = [each for each in self.all if each.resting_until <= now] or self.all
+        live = [each for each in self.all if each.resting_until <= now and not each.is_on_trial]
+        live = live or [each for each in self.all if each.is_usable] or self.all
         chosen = self._by_prefix(messages, task, live)
         if chosen in failed:
             chosen = min(live, key=lambda each: (failed.count(each), each.in_flight))
-        if chosen.rest:  # Half-open: one request finds out whether it is back.
-            chosen.resting_until = now + _LONGEST_REST
+        # Half-open: after its rest, one request finds out whether it is back.
+        chosen.is_on_trial |= bool(chosen.rest) and chosen.resting_until <= now
         chosen.in_flight += 1
         return chosen
 
     def report(
         self, replica: Replica, outcome: Reply | Failure | None, failed: list[Replica]
     ) -> bool:
-        """True if the request never arrived, and can go to a sound server at once.
+        """True if the server can't be used at all, and the request can go to another at once.
 
         `outcome` is None for a request that was abandoned. `failed` is added to.
         """
         if len(self.all) == 1:
             return False
         replica.in_flight -= 1
+        was_on_trial, replica.is_on_trial = replica.is_on_trial, False
         if outcome is None:
-            replica.resting_until = min(replica.resting_until, monotonic() + replica.rest)
-        elif isinstance(outcome, Failure) and faults.kind_of(outcome) in _OF_THE_SERVER:
+            return False
+        kind = faults.kind_of(outcome) if isinstance(outcome, Failure) else None
+        replica.is_usable = kind not in _UNUSABLE
+        if isinstance(outcome, Failure) and kind in _OF_THE_SERVER:
             failed.append(replica)
-            self._count_failure(replica, outcome)
-            return outcome.cause in faults.NEVER_SENT and any(
-                not each.rest and each not in failed for each in self.all
-            )
+            replica.failures += 1
+            is_down = not replica.is_usable or replica.failures >= _FAILURES_IN_A_ROW
+            # Requests that were already in flight when it went down don't lengthen its rest.
+            if was_on_trial or (is_down and not replica.rest):
+                self._rest(replica, outcome)
         else:
             replica.failures, replica.rest, replica.resting_until = 0, 0.0, 0.0
-        return False
+        return not replica.is_usable and any(each.is_usable for each in self.all)
 
-    def _count_failure(self, replica: Replica, failure: Failure) -> None:
-        replica.failures += 1
-        is_down = failure.cause in faults.NEVER_SENT or replica.failures >= _FAILURES_IN_A_ROW
-        if not is_down:
-            return
+    def _rest(self, replica: Replica, failure: Failure) -> None:
         replica.rest = min(max(2 * replica.rest, _FIRST_REST), _LONGEST_REST)
         replica.resting_until = monotonic() + replica.rest
         if not replica.was_reported:

@@ -1,7 +1,11 @@
 """The one policy for replies, live or from a batch: which to accept, and how to ask again."""
 
+import json
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import TypeVar
 
 from rubricjudge.backends import faults
@@ -14,6 +18,8 @@ from rubricjudge.model.chat.parts import Message
 T = TypeVar("T")
 
 _LEAST_EXTRA_ROOM = 4096  # tokens
+_JSON_OPENING = re.compile(r'(\[\s*)?\{\s*"')
+_MOST_OPENINGS = 50
 
 
 @dataclass(frozen=True)
@@ -77,10 +83,18 @@ def _with_misplaced_answer(reply: Reply) -> Reply | Rejection:
     """
     if (reply.text or "").strip() or not (thinking := (reply.reasoning or "").strip()):
         return reply
-    if thinking.removesuffix("```").rstrip().endswith(("}", "]")):
+    if _ends_in_json(thinking.removesuffix("```").rstrip()):
         return replace(reply, text=thinking, reasoning=None)
     detail = "the reply was all reasoning, with no content; check the server's reasoning parser"
     return Rejection("invalid_reply", detail)
+
+
+def _ends_in_json(text: str) -> bool:
+    for opening in islice(_JSON_OPENING.finditer(text), _MOST_OPENINGS):
+        with suppress(ValueError, RecursionError):
+            json.loads(text[opening.start() :], strict=False)
+            return True
+    return False
 
 
 def read(text: str | None, reader: Callable[[str], T]) -> T | Rejection:

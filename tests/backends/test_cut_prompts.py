@@ -129,6 +129,12 @@ def test_a_cut_shows_behind_a_proxy_that_hides_ollama(ollama, tells):
     assert ollama.grade(ollama.response_for(WINDOW + 100)).error.kind == "prompt_cut"
 
 
+@pytest.mark.parametrize("unit", UNITS.values(), ids=UNITS)
+def test_dense_text_is_caught_without_the_window_too(ollama, unit):
+    ollama.tells = False
+    assert ollama.grade(ollama.response_for(2 * WINDOW, unit)).error.kind == "prompt_cut"
+
+
 def test_a_reply_that_outgrew_the_window_lost_the_instructions(ollama):
     response = ollama.response_for(WINDOW - 50)
     ollama.written = 51
@@ -158,6 +164,13 @@ def test_a_count_below_our_lower_bound_is_a_cut_on_any_server(fake):
     grade = fake.judge().grade("gardens grow slowly " * 1200, ["Says slowly"])
     assert grade.verdicts[0].error.kind == "prompt_cut"
     assert grade.usage.calls == len(fake.requests) == 2
+
+
+def test_the_longer_prompt_goes_again_if_its_short_limit_is_rejected(fake):
+    short = FakeReply(status=400, error="max_tokens must be greater than thinking.budget_tokens")
+    fake.script = [FakeReply(input_tokens=3000), short, FakeReply(input_tokens=3024)]
+    assert fake.judge().grade("gardens grow slowly " * 1200, ["Says slowly"]).passed
+    assert [request.body.get("max_tokens") for request in fake.requests] == [None, 16, None]
 
 
 def test_a_server_that_leaves_its_cached_tokens_out_has_cut_nothing(fake):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 
 import pytest
 
@@ -101,6 +102,11 @@ def test_a_schema_that_openrouters_provider_rejects_is_weakened_aloud(fake, rout
     assert "falling back to json_object" in warning
 
 
+def test_a_provider_behind_openrouter_that_is_out_of_credit_is_retried(fake):
+    fake.script = [replace(from_openrouter("Insufficient balance"), status=502)]
+    assert fake.judge().grade("red", ["Says red"]).passed
+
+
 def test_openrouters_cause_is_in_the_message(fake):
     fake.script = lambda _: from_openrouter("Input contains an image that is too wide")
     assert "too wide" in fake.judge().grade("red", ["Says red"]).verdicts[0].error.message
@@ -129,7 +135,7 @@ def test_a_whole_reply_in_the_reasoning_is_read_at_once(fake, route, field, cont
 
 
 def test_a_draft_in_the_reasoning_is_no_verdict(fake):
-    fake.script = lambda _: completion(content=None, reasoning=f"Maybe {MET}, but let me look")
+    fake.script = lambda _: completion(content=None, reasoning=f"Maybe {MET}, but see [line 1]")
     assert "reasoning parser" in fake.judge().grade("red", ["Says red"]).verdicts[0].error.message
     fake.script = lambda _: completion(content=MET.replace('"met"', '"unmet"'), reasoning=MET)
     assert fake.judge().grade("red", ["Says red"]).passed is False

@@ -5,6 +5,7 @@ import pytest
 
 from rubricjudge import InputError, Judge, RunStopped, show
 from rubricjudge.backends import replicas
+from rubricjudge.backends.calls import Failure
 from rubricjudge.backends.client import Client
 from rubricjudge.testing import FakeJudge, FakeReply
 
@@ -66,7 +67,9 @@ def test_a_dead_server_is_passed_over_with_no_retry_and_is_named_once(fakes, dea
     assert dead in warning
 
 
-@pytest.mark.parametrize("fault", [{"status": 500}, {"drop": True}, {"hang": True}])
+@pytest.mark.parametrize(
+    "fault", [{"status": 500}, {"status": 404}, {"drop": True}, {"hang": True}]
+)
 def test_a_failing_server_is_passed_over(fakes, fault):
     fakes[0].script = lambda _: FakeReply(**fault)
     options = {"retries": 1, "timeout": 1 if "hang" in fault else 60}
@@ -80,6 +83,20 @@ def test_a_server_that_comes_back_is_used_again(fakes, monkeypatch):
     fakes[0].script = [FakeReply(status=503)] * 6
     assert all(grade.passed for grade in judge(fakes[:2], concurrency=4).grade_many(tasks(60)))
     assert len(fakes[0].requests) > 30
+
+
+def test_one_tasks_failure_beside_a_dead_server_does_not_stop_the_run(fakes, dead):
+    fakes[0].script = lambda sent: FakeReply(status=500) if "r7." in sent.text else None
+    grades = judge([fakes[0], dead]).grade_many(tasks(10))
+    assert [grade.verdicts[0].error.kind for grade in grades if not grade.passed] == ["server"]
+
+
+def test_a_burst_of_failures_rests_a_server_once(fakes):
+    group = replicas.Replicas(judge(fakes[:2]).config.endpoint(), lambda _: None)
+    sent = [group.choose([], "task", []) for _ in range(20)]
+    for replica in sent:
+        group.report(replica, Failure("http", status=503), [])
+    assert sent[0].rest == replicas._FIRST_REST
 
 
 def test_with_all_dead_the_run_stops(dead):

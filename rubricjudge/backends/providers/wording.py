@@ -56,27 +56,28 @@ SYSTEM_MESSAGE = _any_of(
     r"(system|developer)['\"]? (role|message|prompt|instruction)s? (is |are )?(not |un)"
     r"(supported|enabled|allowed)",
     r"(not|n't) support (the |a )?(role )?['\"]?system",
-    r"(unsupported|unknown|invalid) role.{0,3}system",
+    r"(unsupported|unknown|invalid) role.{0,3}system|role.{0,3}system\W{0,3}(is )?(not |un)",
     r"roles must alternate|only user(,| and) assistant.{0,12} roles",
 )
 CACHING = _any_of(r"prompt_cache_|cache_control")
 MAX_TOKENS = _any_of(r"max_tokens.{0,120}max_completion_tokens")
 NOT_STREAMING = _any_of(
     r"only supports? stream|stream['\"]? (parameter )?must be (set to )?true",
+    r"only stream(ing)?( \w+)? (is|are) supported|requires? \W?stream\W{1,3}true",
     r"streaming is required|non-stream(ing)?.{0,30}not (currently )?supported",
 )
 
 
 def message_and_codes(body: str) -> tuple[str, str]:
     """The server's own words, without the echo of our request that some add to them."""
-    message, codes, upstream = _error_in(body)
+    message, codes, upstream = error_in(body)
     if not upstream:
         return message, codes
-    cause, its_codes, _ = _error_in(upstream)
+    cause, its_codes, _ = error_in(upstream)
     return f"{message}: {cause}", f"{codes} {its_codes}"
 
 
-def _error_in(body: str) -> tuple[str, str, str]:
+def error_in(body: str) -> tuple[str, str, str]:
     """The message, the codes, and any error of its provider's that OpenRouter passes on."""
     try:
         error = json.loads(body)

@@ -9,7 +9,7 @@ from typing import Any
 from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
 from rubricjudge.backends.providers.usage import openai_usage
 
-_STREAM = re.compile(r"\s*(data|event)?:")
+_STREAM = re.compile(r"\s*(data|event|id|retry)?:")
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
@@ -22,7 +22,7 @@ def read_answer(text: str, endpoint: Endpoint) -> Reply | Failure:
 
 
 def not_json(text: str) -> Failure:
-    if text.lstrip("\ufeff \t\r\n").startswith("<"):
+    if text.lstrip().startswith("<"):
         return Failure("web_page", text)
     return Failure("server", "its answer wasn't JSON")
 

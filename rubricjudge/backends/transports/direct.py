@@ -40,7 +40,7 @@ class DirectTransport:
         answer = await request(self._url, headers, body)
         if isinstance(answer, Failure):
             return answer
-        reply = read_answer(answer.decode(errors="replace"), self._endpoint)
+        reply = read_answer(answer.decode("utf-8-sig", "replace"), self._endpoint)
         if self._ollama and isinstance(reply, Reply) and _may_be_ollama(answer, messages, reply):
             return await self._ollama.added_to(reply, headers)
         return reply

@@ -21,6 +21,8 @@ _MAX_WRAPPERS = 5
 _WRAPPER_KEYS = frozenset(("name", "type", "title", "required", "additionalProperties"))
 _QUOTED_KEY = re.compile(r"""["'\u201c\u2018]([\w ]{1,60})["'\u201d\u2019]\s*:""")
 _ANY_KEY = re.compile(r"""(?<!\w)(\w+)["'\u201d\u2019]?\s*:""")
+_DECISION = re.compile(r"(?:verdict|criteria_met)\W+\w+", re.IGNORECASE)
+_SENTENCE_BEFORE, _SENTENCE_AFTER = re.compile(r"\w[ `]+\Z"), re.compile(r"`?,? +[a-z]")
 _FENCE = re.compile(r"```\w*")
 
 
@@ -104,7 +106,10 @@ class _Search:
                 self._prose.append(text[used:start])
                 used = position
                 if not self._judged.holds(source):
-                    self._keep(objects, [source, _written(objects[0])], len(self._prose))
+                    spellings = [source, _written(objects[0])]
+                    if _is_in_a_sentence(text, start, position):  # It may be quoted in short.
+                        spellings += _DECISION.findall(source)
+                    self._keep(objects, spellings, len(self._prose))
                     self._prose += asides
         raise Unreadable(REPEATS)
 
@@ -161,6 +166,11 @@ class _Search:
         return Unreadable(
             f'the reply should be one valid JSON object with the key "{self._wanted}"'
         )
+
+
+def _is_in_a_sentence(text: str, start: int, end: int) -> bool:
+    before = _SENTENCE_BEFORE.search(text, max(start - 8, 0), start)
+    return bool(before or _SENTENCE_AFTER.match(text, end))
 
 
 def _is_wrapped(value: object) -> bool:

@@ -15,11 +15,17 @@ _TAG = re.compile(r"<(id|reason|reasoning|evidence|verdict)>\s*|</\w+>", re.IGNO
 _VERDICT_MID_LINE = re.compile(r"(?<=[.!]) (?=\**(?:final )?verdict\**:)", re.IGNORECASE)
 _OTHER_SIGN = re.compile(r"(?<=verdict)\** [=\u2013\u2014-] ", re.IGNORECASE)
 _LINE = re.compile(r"[\s#*_+-]*(?:\d+[.)] +)?(?P<name>[^:]*)(?::(?:[*_]+(?=\s|$))?(?P<value>.*))?")
-_ONLY_A_LABEL = re.compile(r"\W*(?:un|not[ _])?met[\s*.!`\"']*", re.IGNORECASE)
-_EXPLANATION = re.compile(r"(?:\.[*_]* | [-\u2013\u2014] | because | \()(?=\S+ \S+ \S)")
+_ONLY_A_LABEL = re.compile(
+    r"(?:(?:the |my )?(?:final )?(?:verdict|criterion|answer|result)(?: is:?|:) )?"
+    r"(?P<label>\W*(?:un|not[ _])?met[\s*.!`\"']*)",
+    re.IGNORECASE,
+)
+_EXPLANATION = re.compile(
+    r"(?:\.[*_]* | [-\u2013\u2014] |,? because |, (?:as|since) | \()(?=\S+ \S+ \S)"
+)
 _HEDGE = re.compile(
     r"\b(?:but|(?:al)?though|if|unless|or|part(?:ly|ial|ially)|mostly|maybe|perhaps|probably"
-    r"|arguably|unsure|not (?:sure|certain))\b",
+    r"|arguably|unsure|wait|actually|not (?:sure|certain))\b",
     re.IGNORECASE,
 )
 
@@ -42,8 +48,8 @@ class Block:
 
 
 def lines_of(text: str) -> list[str]:
-    if _ONLY_A_LABEL.fullmatch(text):
-        return [f"verdict: {text.strip()}"]
+    if alone := _ONLY_A_LABEL.fullmatch(text.strip()):
+        return [f"verdict: {alone['label'].strip()}"]
     text = _TAG.sub(lambda tag: f"\n{tag[1]}: " if tag[1] else "\n", text)
     lines = _VERDICT_MID_LINE.sub("\n", _OTHER_SIGN.sub(": ", text)).splitlines()
     return [line for line in lines if line.strip() and not line.lstrip().startswith("```")]

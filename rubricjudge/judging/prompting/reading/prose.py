@@ -69,11 +69,16 @@ _QUOTATION = re.compile(r""".*(?:["`]|(?<!\w)['>]) ?(\w.*)""")
 
 # What comes after it.
 _LEFT_OPEN = re.compile(
-    r"""["'`]? ?(?:[/?:]|(?:only )?(?:if|when|unless|or|with|in part|partly|partially)\b)"""
+    r"""["'`]? ?(?:[/?]|(?:only )?(?:if|when|unless|or|in part|partly|partially)\b)"""
 )
+_GOES_ON = re.compile(
+    r"""["'`]? ?(?::|with\b)"""
+)  # A heading or "met with", unless it's a verdict.
 _CLAUSE_END = re.compile(
     r"""["'`)\] ]*(?:[,;.!(|}\n\u2013\u2014\u2705\u274c]|- |$|(?:because|since|and|but)\b)"""
 )
+
+_LAST_LABEL = re.compile(r"\b(?P<denied>(?:not|never) (?:\w+ly |been )?)?(?P<label>met|unmet)$")
 
 _SECOND_THOUGHT = re.compile(
     r"""(?:^|[.!?(])\ ?(?:(?:but|oh|no|hmm+|sorry|please)\W{1,3})?
@@ -109,7 +114,8 @@ def disputed(found: Found, chosen: Mapping[str, Chosen], judged: Judged) -> set[
     """The answers that the prose doesn't keep to, by the names that the judge knows them by."""
     if not found.prose:
         return set()
-    names = _taken_back(_plain(found.afterword), chosen, judged)
+    afterword = _plain(found.afterword)
+    names = _taken_back(afterword, chosen, judged) | _changed(afterword, chosen, judged)
     for claim in set(_claims(_plain(found.prose), chosen, judged)):
         # One with no name may be about any of the criteria, or be a total. It need fit only one.
         about = [claim.name] if claim.name else list(chosen)
@@ -130,6 +136,29 @@ def _taken_back(afterword: str, chosen: Mapping[str, Chosen], judged: Judged) ->
         if (name := claim.name or only) is not None and claim.agrees(*chosen[name]):
             names.discard(name)
     return names
+
+
+def _changed(afterword: str, chosen: Mapping[str, Chosen], judged: Judged) -> set[str]:
+    """After the answer, a clause that ends in the other label counts whatever its subject."""
+    names = set()
+    for clause in _CLAUSE_START.split(afterword)[:_MAX_CLAIMS]:
+        words = words_of(clause[-_LONGEST_LEAD:])
+        ending = _LAST_LABEL.search(words)
+        is_quoted = (quoted := _QUOTATION.match(clause[-_LONGEST_LEAD:])) and judged.holds_words(
+            quoted[1]
+        )
+        if not ending or is_quoted or _SUPPOSED.search(words) or _DOUBTED.search(words):
+            continue
+        claim = _Claim(None, ending["label"], bool(ending["denied"]))
+        about = chosen if len(chosen) == 1 else [n for n in chosen if _is_named(n, words)]
+        names |= {name for name in about if claim.agrees(*chosen[name]) is False}
+    return names
+
+
+def _is_named(name: str, words: str) -> bool:
+    """By its id, or as "criterion 2" if the id ends in that number."""
+    numbers = (f"criterion {number}" for number in re.findall(r"\d+$", name))
+    return any(f" {spelling} " in f" {words} " for spelling in (words_of(name), *numbers))
 
 
 def _plain(prose: str) -> str:
@@ -170,6 +199,8 @@ def _claim(lead: str, mention: re.Match[str], names: Mapping[str, str]) -> _Clai
     is_linked = bool(links) or not lead.rstrip()[-1:].isalnum()
     is_last = bool(_CLAUSE_END.match(mention.string, mention.end()))
     is_verdict = bool(name or _VERDICT.fullmatch(subject))
+    if _GOES_ON.match(mention.string, mention.end()) and not is_verdict:
+        return None
     if said in _OUR_LABELS:
         is_claim = (is_verdict or _PRONOUN.fullmatch(subject)) and (
             is_last or (subject and is_linked)
