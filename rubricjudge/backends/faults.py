@@ -32,7 +32,7 @@ _MESSAGES = {
     "content_filter": "a content filter blocked the call to {who}; use another model for this task",
     "context_overflow": "the prompt is too long for {who}; use a model with a longer context",
     "prompt_cut": "{who} read only part of the prompt; raise the server's context length "
-    "(for Ollama, OLLAMA_CONTEXT_LENGTH or the model's num_ctx)",
+    "above what --dry-run shows. For Ollama, start it again with a higher OLLAMA_CONTEXT_LENGTH",
     "bad_request": "{who} rejected the request",
     "rate_limit": "{who} is rate limited; lower --concurrency, or run again later",
     "server": "{who} failed on the server's side; run again later",
@@ -45,7 +45,7 @@ _MESSAGES = {
     "auth": "the API key for {who} is missing or was refused; pass a valid one with --api-key, "
     "or set {key_variable}",
     "quota": "the account for {who} is out of credit or quota; add some, then run again",
-    "unknown_model": "{who} was not found; check the name given to --model{and_url}",
+    "unknown_model": "{who} was not found; check {where}",
     "unreachable": "can't connect to {who}; {reach}",
     "tls": "the certificate of {who} isn't trusted; if it is your company's or its proxy's, set "
     "REQUESTS_CA_BUNDLE to the file of their certificates",
@@ -156,7 +156,8 @@ def fault(kind: str, endpoint: Endpoint, detail: str = "") -> Fault:
         key_variable=key_variable(url)
         if url and endpoint.backend != "litellm"
         else "the provider's variable, such as OPENAI_API_KEY or ANTHROPIC_API_KEY",
-        and_url=", and --base-url, which usually ends in /v1" if url else "",
+        where=("--base-url, which usually ends in /v1, and " if url and "/v1" not in url else "")
+        + "the name given to --model",
         reach="start the server, or correct --base-url" if url else "check the network",
     )
     line = f"{message} ({said})" if (said := shown(detail, endpoint)) else message

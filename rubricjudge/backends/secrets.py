@@ -18,6 +18,8 @@ _URL = re.compile(
 _SECRET_NAME = re.compile(
     r"key|(?<!stop_)(?<!eos_)token|secret|passw|credential|authorization|sig", re.IGNORECASE
 )
+# Not ASSIGNMENT or KEYBOARD, whose values may well be in judged text.
+_SECRET_VARIABLE = re.compile(r"(key|token|sig)s?(?![a-z])|secret|passw|credential|authoriz", re.I)
 # A shorter value, such as the stand-in key "x", also occurs inside ordinary words.
 _DISTINCTIVE_LENGTH = 8
 _HEADERS = ("extra_headers", "headers")  # Any header may hold a credential.
@@ -137,7 +139,8 @@ def _split(url: str) -> dict[str, str]:
 def _secrets(endpoint: Endpoint) -> Iterator[str]:
     yield (endpoint.api_key or "").strip()
     yield from _named_secrets(endpoint.params)
-    yield from (key for key in _named_secrets(os.environ) if len(key) >= _DISTINCTIVE_LENGTH)
+    variables = {name: text for name, text in os.environ.items() if _SECRET_VARIABLE.search(name)}
+    yield from (key for key in _named_secrets(variables) if len(key) >= _DISTINCTIVE_LENGTH)
     for url in {endpoint.base_url or "", *endpoint.replicas}:
         yield from _secrets_in_url(url)
 
@@ -162,5 +165,7 @@ def _named_secrets(settings: Mapping[str, object]) -> Iterator[str]:
             value = {str(position): item for position, item in enumerate(value)}
         if isinstance(value, Mapping):
             yield from _named_secrets(value)
-        elif isinstance(value, str) and _SECRET_NAME.search(str(name)):
+        elif isinstance(value, str) and (
+            _SECRET_NAME.search(str(name)) or name == "auth" or _CREDENTIAL_VALUE.match(value)
+        ):
             yield value.removeprefix("Bearer ").strip()

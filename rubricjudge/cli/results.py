@@ -112,7 +112,7 @@ class Results:
             say(warning, "warning")
         for note in notes:
             say(note)
-        if sample:
+        if sample and not stopped:
             say(_about_sample(sample), "note")
         if run_state and run_state.failed and summary.verdicts["undecided"]:
             say("some votes failed; grading again may settle undecided verdicts", "note")
@@ -185,7 +185,8 @@ def spending(run_state: RunState, title: str = "This run") -> str:
     spent = f"{counted(run_state.spent.calls, 'call')}, {dollars(run_state.spent.cost)}"
     saved = f", which saved {dollars(run_state.cache_savings)}" if run_state.cache_savings else ""
     line = f"{title}: {spent}; {run_state.cache_hits:,} from the cache{saved}."
-    return line + _prefix_caching(run_state.spent)
+    retried = f" It took {retries}." if (retries := run_state.retries_in_words()) else ""
+    return line + retried + _prefix_caching(run_state.spent)
 
 
 def _prefix_caching(usage: Usage) -> str:

@@ -20,7 +20,6 @@ from rubricjudge.judging.evaluators.calibrated import CalibratedEvaluator
 from rubricjudge.judging.evaluators.cascade import Cascade
 from rubricjudge.judging.evaluators.chat import ChatEvaluator
 from rubricjudge.judging.evaluators.panel import Panel
-from rubricjudge.judging.evaluators.replicas import note_replicas
 from rubricjudge.judging.evaluators.without_tools import WithoutTools
 from rubricjudge.judging.grader import Grader, view_of
 from rubricjudge.judging.presets import find_preset
@@ -76,10 +75,9 @@ def cached_samples(
     model: Evaluator, cache: CacheStore | None, samples: int
 ) -> list[CachedEvaluator]:
     endpoint = model.endpoint if isinstance(model, ChatEvaluator) else None
-    if cache and endpoint and endpoint.replicas:
-        note_replicas(cache, endpoint.model, {public_url(url) for url in endpoint.replicas})
+    replicas = {public_url(url) for url in endpoint.replicas} if endpoint else set()
     redactor = Redactor(endpoint)
-    return [CachedEvaluator(model, cache, sample, redactor) for sample in range(1, samples + 1)]
+    return [CachedEvaluator(model, cache, n, redactor, replicas) for n in range(1, samples + 1)]
 
 
 def _judge(

@@ -27,6 +27,12 @@ class RunState:
         self.cache_hits += 1
         self.cache_savings = add_dollars(self.cache_savings, usage.cost)
 
+    def retries_in_words(self) -> str:
+        """With their commonest causes. Empty if there were none."""
+        counts = self.retries.copy()
+        total, kinds = counts.total(), ", ".join(kind for kind, _ in counts.most_common(2))
+        return f"{total:,} {'retry' if total == 1 else 'retries'} ({kinds})" if total else ""
+
     def stop(self, fault: Fault) -> None:
         """Only the first fault is kept."""
         self.stopped = self.stopped or fault

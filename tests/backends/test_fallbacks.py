@@ -252,7 +252,7 @@ def test_a_page_for_one_task_is_that_tasks_error(fake):
     ("reply", "said"),
     [
         (FakeReply(status=302, headers={"Location": "/login?t=secret"}), "redirects to /login;"),
-        (FakeReply(body='{"error": "Unexpected endpoint or method."}'), "usually ends in /v1"),
+        (FakeReply(body='{"error": "Unexpected endpoint or method."}'), "was not found"),
         (FakeReply(status=404, error="This model is only supported in v1/responses"), "Responses"),
     ],
 )
@@ -273,11 +273,19 @@ def test_a_missing_key_is_no_fault_of_the_servers(fake, model, variable):
     assert (stop.value.fault.kind, fake.requests) == ("auth", [])
 
 
+@pytest.mark.parametrize(("model", "count"), [("qwen3-70b", 1), ("org/SmolLM2", 0)])
+def test_llama_cpp_answering_to_any_name_is_said_once(fake, caplog, model, count):
+    body = completion(content=MET).body.replace('"m"', '"/models/smol-lm2-q8.gguf"')
+    fake.script = lambda _: FakeReply(body=body)
+    statuses(fake.judge(model=model))
+    assert len(warnings(caplog)) == count
+
+
 def test_a_command_says_each_cause_of_retries_and_each_fallback_once(fake, cli, write_jsonl):
     busy, limited = FakeReply(status=503, error="busy [red]"), FakeReply(status=429)
     fake.script = [FakeReply(status=400, error="no response_format"), busy, busy, limited, busy]
     tasks = write_jsonl([{"response": "red", "rubric": RUBRIC}])
     ran = cli("grade", tasks, "--model=m", "--base-url", fake.url, "--concurrency=1")
     assert ran.code == 0
-    said = ("falling back", "server (HTTP 503: busy [red])", "rate_limit (HTTP 429")
-    assert [ran.err.count(words) for words in said] == [1, 1, 1]
+    said = ("falling back", "server (HTTP 503: busy [red])", "rate_limit (HTTP 429", "4 retries")
+    assert [ran.err.count(words) for words in said] == [1, 1, 1, 1]

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rubricjudge import InputError, Judge, RunStopped, show
+from rubricjudge import InputError, Judge, RunStopped, dry_run, show
 from rubricjudge.backends import replicas
 from rubricjudge.backends.calls import Failure
 from rubricjudge.backends.client import Client
@@ -117,7 +117,9 @@ def test_it_is_one_judge_in_the_cache_whichever_servers_are_listed(fakes):
     a, b, c = fakes
     first = judge([a, b]).grade_many(tasks(6))
     assert judge([b, a]).grade_many(tasks(6)) == first
-    for listed in ([a], [b], [c, a], [b, c]):
+    for listed in ([c, a], [b, c]):
+        judge(listed).grade_many(tasks(6))
+    for listed in ([a], [b]):
         grades = judge(listed).grade_many(tasks(6))
         assert show(grades[0], "c1").verdicts[0].calls[0].reply.model == "m"
     assert sum(len(fake.requests) for fake in fakes) == 6 * len(RUBRIC)
@@ -130,6 +132,14 @@ def test_a_server_that_worked_alone_brings_its_verdicts_along(fakes, alone):
     assert sum(len(fake.requests) for fake in fakes) == 4 * len(RUBRIC)
     Judge("m", base_url=fakes[2].url).grade_many(tasks(4))
     assert len(fakes[2].requests) == 4 * len(RUBRIC)
+
+
+def test_a_dry_run_joins_no_servers(fakes):
+    a, b, _ = fakes
+    judge([a]).grade_many(tasks(2))
+    assert dry_run(judge([a, b]), tasks(2)).calls == (0, 0)
+    judge([b]).grade_many(tasks(2))
+    assert len(b.requests) == 2 * len(RUBRIC)
 
 
 def test_a_judge_file_and_the_command_line_take_several(fakes, cli, write_jsonl):

@@ -334,3 +334,12 @@ def test_text_stays_text_a_context_is_printed_once_and_json_is_exact(fake, judge
     [exact] = cli("show", "g.jsonl", grade.id, "--json").json["grades"]
     messages = [verdict["calls"][0]["messages"] for verdict in exact["verdicts"]]
     assert messages == [body["messages"] for body in sent(fake)]
+
+
+def test_only_what_is_a_credential_is_hidden(fake, monkeypatch):
+    monkeypatch.setenv("ASSIGNMENT", "homework")
+    params = {"extra_body": {"auth": "Bearer a-long-secret"}}
+    grade = fake.judge(cache=True, options={"params": params}).grade("homework", ["Is homework"])
+    [call] = show(grade).verdicts[0].calls
+    assert "homework" in call.messages[-1]["content"]
+    assert call.params["extra_body"] == {"auth": "Bearer [hidden]"}

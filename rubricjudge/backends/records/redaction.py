@@ -32,8 +32,19 @@ class Redactor:
         """As JSON. Most calls have the same ones as the call before."""
         if params != self._last_params[0]:
             public = public_params(params) | {n: params[n] for n in _NEVER_SECRET if n in params}
-            self._last_params = params, json.dumps(_marked(params, public), default=str)
+            self._last_params = (
+                params,
+                json.dumps(self._hidden(_marked(params, public)), default=str),
+            )
         return self._last_params[1]
+
+    def _hidden(self, value: Any) -> Any:
+        """A credential under an unusual name is known by its value."""
+        if isinstance(value, Mapping):
+            return {name: self._hidden(each) for name, each in value.items()}
+        if isinstance(value, list):
+            return list(map(self._hidden, value))
+        return self.text(value) if isinstance(value, str) else value
 
     @cached_property
     def _secrets(self) -> list[str]:

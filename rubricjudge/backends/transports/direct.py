@@ -3,6 +3,8 @@
 litellm takes seconds to import and about 10 ms of CPU a call, which would cap a local server.
 """
 
+import logging
+import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
@@ -11,6 +13,7 @@ from rubricjudge.backends.calls import Endpoint, Failure, Reply
 from rubricjudge.backends.cut_prompts import is_in_doubt, is_round
 from rubricjudge.backends.providers.hosts import is_known_provider, key_from_environment
 from rubricjudge.backends.providers.prices import price_for
+from rubricjudge.backends.providers.table import bare_name
 from rubricjudge.backends.secrets import basic_token, public_url, url_query
 from rubricjudge.backends.transports.completion import read_answer
 from rubricjudge.backends.transports.http import request
@@ -18,6 +21,8 @@ from rubricjudge.backends.transports.ollama import OllamaWindow
 from rubricjudge.model.chat.parts import Message
 
 _OLLAMAS_FINGERPRINT = b'"fp_ollama"'
+
+_log = logging.getLogger("rubricjudge")
 
 
 class DirectTransport:
@@ -28,6 +33,7 @@ class DirectTransport:
         self._url = f"{address}/chat/completions" + (f"?{query}" if query else "")
         self._endpoint, self._basic = endpoint, basic_token(url)
         self._ollama = None if is_known_provider(url) else OllamaWindow(url, endpoint.model)
+        self._answered_by: str | None = None
 
     def load(self) -> None:
         import_module("aiohttp")
@@ -41,7 +47,12 @@ class DirectTransport:
         if isinstance(answer, Failure):
             return answer
         reply = read_answer(answer.decode("utf-8-sig", "replace"), self._endpoint)
-        if self._ollama and isinstance(reply, Reply) and _may_be_ollama(answer, messages, reply):
+        if isinstance(reply, Failure):
+            return reply
+        if reply.model != self._answered_by:
+            self._answered_by = reply.model
+            _warn_if_another_model(self._endpoint.model, reply.model or "")
+        if self._ollama and _may_be_ollama(answer, messages, reply):
             return await self._ollama.added_to(reply, headers)
         return reply
 
@@ -53,6 +64,14 @@ class DirectTransport:
             return {"Authorization": f"Basic {self._basic}", **given}
         key = (key or key_from_environment(self._url)).strip()
         return {"Authorization": f"Bearer {key}", **given} if key else given
+
+
+def _warn_if_another_model(asked: str, answered: str) -> None:
+    """llama.cpp answers to any name, and gives that of the file it has loaded."""
+    letters = [re.sub(r"[\W_]", "", name.lower()) for name in (bare_name(asked), answered)]
+    if answered.endswith(".gguf") and letters[0] not in letters[1]:
+        message = "the server answers with %s, but grades and the cache will call it %s"
+        _log.warning(message, bare_name(answered), asked)
 
 
 def _may_be_ollama(answer: bytes, messages: Sequence[Message], reply: Reply) -> bool:

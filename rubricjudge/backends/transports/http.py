@@ -39,11 +39,16 @@ async def request(url: str, headers: Mapping[str, str], body: Any = None) -> byt
         ) as response:
             return await _answer(response)
     except aiohttp.ClientConnectorError as error:
-        return network_failure(error) or Failure("unreachable", str(error))
+        return network_failure(error) or Failure("unreachable", _reason(error.os_error))
     except (ValueError, TypeError) as error:  # an invalid URL, header or parameter
         return Failure("setup", str(error))
     except (aiohttp.ClientError, OSError) as error:
         return network_failure(error) or Failure("connection", str(error) or type(error).__name__)
+
+
+def _reason(error: OSError) -> str:
+    """aiohttp's own words speak of "ssl" even for plain HTTP."""
+    return "connection refused" if isinstance(error, ConnectionRefusedError) else str(error)
 
 
 async def _answer(response: "ClientResponse") -> bytes | Failure:

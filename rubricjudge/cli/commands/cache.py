@@ -65,7 +65,8 @@ def prune(
     age = None if older_than is None else _seconds(older_than)
     folder = _folder(context, cache_dir)
     removed = cache.Cache(folder).prune(older_than=age, model=model) if cache.exists(folder) else 0
-    say(f"Removed {removed:,} from {folder}.")
+    hint = " `rubricjudge cache` lists its models." if model and not removed else ""
+    say(f"Removed {removed:,} {'entry' if removed == 1 else 'entries'} from {folder}.{hint}")
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Puts the cache in front of one model."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,7 +16,7 @@ from rubricjudge.backends.records.redaction import Redactor
 from rubricjudge.backends.records.tables import Note
 from rubricjudge.judging.evaluators.base import Evaluator, lookup_all
 from rubricjudge.judging.evaluators.keys import input_key, origin_key, verdict_key
-from rubricjudge.judging.evaluators.replicas import at_other_replicas
+from rubricjudge.judging.evaluators.replicas import at_other_replicas, note_replicas
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import cache_key
@@ -51,14 +51,21 @@ class CachedEvaluator:
     """
 
     def __init__(
-        self, evaluator: Evaluator, cache: CacheStore | None, sample: int, redactor: Redactor
+        self,
+        evaluator: Evaluator,
+        cache: CacheStore | None,
+        sample: int,
+        redactor: Redactor,
+        replicas: Collection[str] = (),
     ) -> None:
         self.settings = evaluator.settings
         self.criteria_per_call = evaluator.criteria_per_call
         self.concurrency = evaluator.concurrency
         self._evaluator, self._cache, self._sample = evaluator, cache, sample
         self._redactor = redactor
-        self._elsewhere = at_other_replicas(cache, self.settings) if cache else []
+        self._elsewhere = at_other_replicas(cache, self.settings, replicas) if cache else []
+        # Only a verdict that they give together joins them for good, and never a dry run.
+        self._has_replicas_to_note = bool(replicas)
         self._states: WeakKeyDictionary[JudgeInput, _InputState] = WeakKeyDictionary()
         self._asking: dict[str, _Asking] = {}
 
@@ -96,6 +103,9 @@ class CachedEvaluator:
         key = state.keys[criterion.id]
         if is_known:
             self._cache.put(key, entry, model, run_state, pieces)
+            if self._has_replicas_to_note:
+                self._has_replicas_to_note = False
+                note_replicas(self._cache, [self.settings, *self._elsewhere], run_state)
         else:
             # Named by its content, so that an earlier run's different failure is kept too.
             replies = [getattr(sent, "reply", None) for sent in result.exchanges]

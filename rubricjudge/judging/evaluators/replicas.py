@@ -1,10 +1,11 @@
 """Makes a model's replicas one judge in the cache, whichever of them are listed.
 
-A verdict's key names one server. The cache has a note on which servers have been listed together,
+A verdict's key names one server. The cache has a note on which servers have judged together,
 and a verdict that is missing under one's key is looked for under the others'.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import permutations
 
 from rubricjudge.backends.cache import CacheStore
 from rubricjudge.backends.records.tables import Note
@@ -13,20 +14,21 @@ from rubricjudge.model.hashing import cache_key
 from rubricjudge.model.run import RunState
 
 
-def note_replicas(cache: CacheStore, model: str, addresses: Collection[str]) -> None:
-    """Each of these also joins the servers that any of them was listed with before."""
-    group = {*addresses, *(each for at in addresses for each in cache.notes(_key(model, at)))}
-    for address in group:
-        for other in group.difference([address], cache.notes(key := _key(model, address))):
-            cache.put_note(Note(key, other, {}), model, RunState(), {})
+def note_replicas(cache: CacheStore, judges: Sequence[Settings], run_state: RunState) -> None:
+    """`judges` differ only in their server."""
+    for one, other in permutations(judges, 2):
+        note = Note(_key(one["model"], one["base_url"]), other["base_url"], {})
+        cache.put_note(note, one["model"], run_state, {})
 
 
-def at_other_replicas(cache: CacheStore, settings: Settings) -> list[Settings]:
-    """The same settings, with each other server that has this model."""
-    if not (address := settings.get("base_url")):
+def at_other_replicas(
+    cache: CacheStore, settings: Settings, listed: Collection[str] = ()
+) -> list[Settings]:
+    """The same settings with each other server: those `listed`, and those in the cache's notes."""
+    if not (own := settings.get("base_url")):
         return []
-    others = cache.notes(_key(settings["model"], address))
-    return [{**settings, "base_url": other} for other in others]
+    noted = (each for at in {own, *listed} for each in cache.notes(_key(settings["model"], at)))
+    return [{**settings, "base_url": other} for other in sorted({*listed, *noted} - {own})]
 
 
 def _key(model: str, address: str) -> str:

@@ -16,6 +16,7 @@ from rubricjudge.judging.prompting.reading.names import (
     label_of,
     plain_keys,
     reason_in,
+    yes_or_no,
 )
 from rubricjudge.judging.prompting.reading.prose import Chosen, disputed
 from rubricjudge.judging.prompting.reading.quotes import find_quotes as find_quotes
@@ -23,6 +24,7 @@ from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.verdict import Verdict
 
 DISAGREES = "the reply gives different verdicts on one criterion; give exactly one"
+_ASKED_KEYS = frozenset(("id", "reason", "evidence", "verdict"))
 _KEY_TWICE = "the reply gives one key twice, with different values"
 _NO_ENTRY = "no entry has a verdict and the id of a criterion that was asked"
 
@@ -124,11 +126,25 @@ def agreed_label(answers: Sequence[Fields], criterion: Criterion) -> str:
     for other in answers[1:]:
         if label_of(other.get("verdict"), criterion) != label:
             raise Unreadable(DISAGREES)
+    if any(other not in (None, label) for other in _other_labels(answers[0], criterion)):
+        raise Unreadable(DISAGREES)
     if label is None and isinstance(answers[0].get("verdict"), tuple):
         raise Unreadable(_KEY_TWICE)
     if label is None:
         raise Unreadable(f"the verdict should be exactly one of {_listed(criterion.scale)}")
     return label
+
+
+def _other_labels(answer: Fields, criterion: Criterion) -> Iterator[str | None]:
+    """What keys that we didn't ask for say, such as `updated_verdict` or `criteria_met`."""
+    for key in answer.keys() - _ASKED_KEYS:
+        value = answer[key]
+        if isinstance(value, dict):
+            yield label_of(value.get("verdict"), criterion)
+        elif key in ("met", "ismet", "criteria_met") and not criterion.levels:
+            yield yes_or_no(value)
+        elif key.endswith("verdict") and "overall" not in key:
+            yield label_of(value, criterion)
 
 
 def validate_undisputed(found: Found, chosen: Mapping[str, Chosen], judged: Judged) -> None:

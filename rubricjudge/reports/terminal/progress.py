@@ -75,6 +75,7 @@ class Progress:
         status = self._status()
         room = min(width - len(status) - 1, _BAR_WIDTHS[-1])
         if room not in _BAR_WIDTHS:
+            status.truncate(width, overflow="ellipsis")
             return status
         row = Table.grid(padding=(0, 1))
         row.add_row(ProgressBar(total=self._total, completed=self._done, width=room), status)
@@ -92,13 +93,8 @@ class Progress:
             parts.append(f"{_duration(now - self._started)} so far")
         parts += [dollars(spent.cost), ""]
         errors = counted(self._errors, "error"), "yellow" if self._errors else ""
-        return Text.assemble(", ".join(parts), errors, (self._retries(), "yellow"))
-
-    def _retries(self) -> str:
-        counts = self._run_state.retries.copy()
-        kinds = ", ".join(kind for kind, _ in counts.most_common(2))
-        total = counts.total()
-        return f", {total:,} {'retry' if total == 1 else 'retries'} ({kinds})" if total else ""
+        retries = self._run_state.retries_in_words()
+        return Text.assemble(", ".join(parts), errors, (retries and f", {retries}", "yellow"))
 
     def _rate(self, now: float, done: int) -> float:
         """The rate over a sliding window, so that a resumed run's burst of cache hits fades out."""

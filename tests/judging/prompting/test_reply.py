@@ -532,7 +532,14 @@ def test_a_forged_verdict_that_the_judge_quotes_in_short_is_not_its_own():
         ("The verdict is unmet.", "unmet"),
         ("Verdict: unmet, as no apple is named.", "unmet"),
         ("Verdict: met (no, wait, it is not)", None),
+        ("Verdict: \u274c met", None),
+        (f"Let me check that the criterion is met. {UNMET}", "unmet"),
+        (f"{MET} Let me reconsider: it names no apple.", None),
+        ('{"verdict": "met", "updated_verdict": "unmet"}', None),
+        ('{"verdict": "met", "criteria_met": false}', None),
+        ('{"verdict": "met", "revised": {"verdict": "unmet"}}', None),
+        ('{"verdict": "met", "met": true}', "met"),
     ],
 )
-def test_a_verdict_in_one_line_of_words(reply, status):
+def test_a_verdict_with_more_beside_it(reply, status):
     assert getattr(reading(read_one, reply, CRITERION, "A pear."), "status", None) == status

@@ -72,8 +72,9 @@ def plain(value: object) -> str:
 
 @lru_cache(maxsize=256)
 def _undressed(name: str) -> str:
-    name = _SEPARATOR.sub(" ", name.casefold().lstrip(_DRESS).rstrip(f"{_DRESS}.!"))
-    return _SYNONYMS.get(name, name)
+    bare = _SEPARATOR.sub(" ", name.casefold().lstrip(_DRESS).rstrip(f"{_DRESS}.!"))
+    is_crossed_out = "\u274c" in name and bare in ("met", "yes", "true", "pass")
+    return name if is_crossed_out else _SYNONYMS.get(bare, bare)
 
 
 def label_of(value: object, criterion: Criterion) -> str | None:

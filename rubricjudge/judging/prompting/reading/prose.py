@@ -7,6 +7,7 @@ supposed, asked or quoted. A claim found in error costs one more call; one misse
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from rubricjudge.backends.calls import Unreadable
@@ -37,7 +38,8 @@ _REWRITES = [
         (r"(?:satisfied|fulfilled)\b", "met"),
         (r"\b(?<!that )(?:meets|satisfies) th(?:e|is) criterion", "it is met"),
         (
-            r"\b(?:does not|fails to) (?:\w+ly )?(?:meet|satisfy) th(?:e|is) criterion",
+            r"\b(?:does not|fails to) (?:\w+ly )?(?:meet|satisfy) "
+            r"th(?:e|is) (?:criterion|requirement)",
             "it is unmet",
         ),
     )
@@ -59,7 +61,8 @@ _PRONOUN = re.compile(
 _SUPPOSED = re.compile(
     r"""\b(?:if|whether|unless|when(?!\ i\b)|otherwise|could|might|none|nothing|part\ of
         |no\ (?:criteri\w+|requirements?|evidence))\b
-    | ^for\ .*\ to\ be$ | ^(?!.*\b(?:i|my)\b).*\bwould\b
+    | ^(?:for\ .*\ )?to\ be$ | \b(?:check|verify|confirm)\ that\b
+    | ^(?!.*\b(?:i|my)\b).*\bwould\b
     | \b(?:says|claims|states|asserts|announces|insists)(?:\ (?:that|the|this|its|own|final))*
         \ \w+(?:\ is)?(?:\ not)?$""",
     re.VERBOSE,
@@ -78,11 +81,16 @@ _CLAUSE_END = re.compile(
     r"""["'`)\] ]*(?:[,;.!(|}\n\u2013\u2014\u2705\u274c]|- |$|(?:because|since|and|but)\b)"""
 )
 
-_LAST_LABEL = re.compile(r"\b(?P<denied>(?:not|never) (?:\w+ly |been )?)?(?P<label>met|unmet)$")
+_OUR_LABEL = re.compile(r"\b(?:un)?met\b")
+_LAST_LABEL = re.compile(
+    r"""\b(?P<denied>(?:not|never) (?:\w+ly |been )?)?(?P<label>met|unmet)["'`) ]*(?=[.!;\n]|$)"""
+)
+_ENDS_IN_A_VERB = re.compile(r"\b(?:is|are|was|were|be|has|have|had|they|we)(?: \w+ly)?$")
 
 _SECOND_THOUGHT = re.compile(
     r"""(?:^|[.!?(])\ ?(?:(?:but|oh|no|hmm+|sorry|please)\W{1,3})?
-        (?:(?:wait|correction)(?!\ \w)|oops|hold\ on|on\ (?:second\ thought|reflection)
+        (?:(?:wait|correction)(?!\ \w)|oops|hold\ on|let\ me\ (?:reconsider|rethink)
+            |on\ (?:second\ thought|reflection)
             |(?:actually|wait),?\ no\b(?!\ \w)
             |(?:scratch|ignore|disregard)\ (?:that|the\ (?:above|json|previous)|my))
     | (?:\A\W{0,20}|\b(?:actually|no|sorry|hmm+)\W{1,3})(?:that|this)(?:\ is|\ was|'s)
@@ -139,19 +147,22 @@ def _taken_back(afterword: str, chosen: Mapping[str, Chosen], judged: Judged) ->
 
 
 def _changed(afterword: str, chosen: Mapping[str, Chosen], judged: Judged) -> set[str]:
-    """After the answer, a clause that ends in the other label counts whatever its subject."""
-    names = set()
-    for clause in _CLAUSE_START.split(afterword)[:_MAX_CLAIMS]:
-        words = words_of(clause[-_LONGEST_LEAD:])
-        ending = _LAST_LABEL.search(words)
-        is_quoted = (quoted := _QUOTATION.match(clause[-_LONGEST_LEAD:])) and judged.holds_words(
-            quoted[1]
-        )
-        if not ending or is_quoted or _SUPPOSED.search(words) or _DOUBTED.search(words):
+    """After the answer, the other label counts in more ways, as in "Changing to unmet"."""
+    names: set[str] = set()
+    for mention in islice(_LAST_LABEL.finditer(afterword), _MAX_CLAIMS):
+        before = afterword[max(0, mention.start() - _LONGEST_LEAD) : mention.start()]
+        lead = _OUR_LABEL.split(_CLAUSE_START.split(before)[-1])[-1]
+        words, quoted = words_of(lead), _QUOTATION.match(lead)
+        if _SUPPOSED.search(words) or _DOUBTED.search(words) or words == "or":
             continue
-        claim = _Claim(None, ending["label"], bool(ending["denied"]))
-        about = chosen if len(chosen) == 1 else [n for n in chosen if _is_named(n, words)]
-        names |= {name for name in about if claim.agrees(*chosen[name]) is False}
+        if quoted and judged.holds_words(f"{quoted[1]} {mention[0]}"):
+            continue
+        about = [name for name in chosen if name and _is_named(name, words)]
+        # With a subject of its own, as in "her needs were unmet", it is for `_claim` to tell.
+        if len(chosen) == 1 and not _ENDS_IN_A_VERB.search(words):
+            about = list(chosen)
+        claim = _Claim(None, mention["label"], bool(mention["denied"]))
+        names.update(name for name in about if claim.agrees(*chosen[name]) is False)
     return names
 
 
