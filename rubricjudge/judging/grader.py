@@ -62,17 +62,20 @@ class Grader:
         tasks: Iterable[Task | Future[None]],
         run_state: RunState,
         may_start: Callable[[], bool] = lambda: True,
+        *,
+        is_lazy: bool = False,
     ) -> Flow[tuple[int, Grade]]:
         """Each task's position and grade, as they finish. `as_finished` explains the arguments.
 
-        In a stopped run, tasks get what the cache holds and errors for the rest.
+        In a stopped run, tasks get what the cache holds and errors for the rest. `is_lazy` means
+        that the next task may be slow to come, so none is held back to see what follows it.
         """
 
         def grade(planned: tuple[Task, tuple[int, ...]]) -> Coroutine[Any, Any, Grade]:
             task, shared = planned
             return traced(partial(self._grade, shared=shared, run_state=run_state), task)
 
-        planned = self._prefixes.look_ahead(tasks)
+        planned = self._prefixes.look_ahead(tasks, may_hold=not is_lazy)
         return as_finished(planned, grade, self._scheduler.width, may_start)
 
     async def _grade(self, task: Task, shared: tuple[int, ...], run_state: RunState) -> Grade:

@@ -384,7 +384,7 @@ class Judge:
             RunStopped: On a fault that would fail every call. It carries the grades that were
                 finished but not yet yielded.
         """
-        return blocking(self._in_order(gradable(tasks, self._config.options)))
+        return blocking(self._as_they_come(tasks))
 
     def aiter_grades(self, tasks: Iterable[TaskLike]) -> AsyncIterator[Grade]:
         """The async form of `iter_grades`.
@@ -400,7 +400,7 @@ class Judge:
             RunStopped: On a fault that would fail every call. It carries the grades that were
                 finished but not yet yielded.
         """
-        return awaiting(self._in_order(gradable(tasks, self._config.options)))
+        return awaiting(self._as_they_come(tasks))
 
     def grader(self) -> Grader:
         """Not a public name. Ladders and worlds use it to keep within this judge's limits."""
@@ -423,7 +423,13 @@ class Judge:
         order = shared_contexts_together(checked) or range(len(checked))
         return self._in_order((checked[position] for position in order), order)
 
-    def _in_order(self, tasks: Iterable[Task], positions: Sequence[int] = ()) -> Flow[Grade]:
+    def _as_they_come(self, tasks: Iterable[TaskLike]) -> Flow[Grade]:
+        checked = gradable(tasks, self._config.options)
+        return self._in_order(checked, is_lazy=not isinstance(tasks, list | tuple))
+
+    def _in_order(
+        self, tasks: Iterable[Task], positions: Sequence[int] = (), *, is_lazy: bool = False
+    ) -> Flow[Grade]:
         """Grades in input order, each as soon as those before it are there.
 
         With the tasks' `positions` in the input, all the grades are held until the end, so that
@@ -435,6 +441,7 @@ class Judge:
             takewhile(lambda _: run_state.stopped is None, tasks),
             run_state,
             may_start=lambda: bool(positions) or len(held) < _BACKLOG,
+            is_lazy=is_lazy,
         )
         with closing(finishing):
             for step in finishing:

@@ -40,12 +40,12 @@ class SharedPrefixes:
         self._lock = threading.Lock()  # One judge may be used from many threads.
 
     def look_ahead(
-        self, tasks: Iterable[Task | Pause]
+        self, tasks: Iterable[Task | Pause], *, may_hold: bool = True
     ) -> Iterator[tuple[Task, tuple[int, ...]] | Pause]:
         """Each task with the lengths of its shared openings, for `Reuse.shared`.
 
-        A task with a long text is held back while the following ones start like it. A future
-        among the tasks means that the next hasn't arrived, and nothing is held back for that.
+        With `may_hold`, a task with a long text is held back while the following ones start like
+        it. A future among the tasks means that the next hasn't arrived, and none waits for that.
         """
         held: deque[tuple[Task, Openings]] = deque()
         ahead: Counter[int] = Counter()
@@ -58,18 +58,22 @@ class SharedPrefixes:
                 for key in [key for key in openings if not ahead[key]]:
                     del ahead[key]
 
-        for item in tasks:
-            openings = self._openings_of(item) if isinstance(item, Task) else {}
-            if next(iter(openings), None) not in ahead:
-                yield from release(len(held))
-            if not isinstance(item, Task):
-                yield item
-            elif not openings:
-                yield item, ()
-            else:
-                held.append((item, openings))
-                ahead.update(openings.keys())
-                yield from release(len(held) - _TASKS_AHEAD)
+        try:
+            for item in tasks:
+                openings = self._openings_of(item) if isinstance(item, Task) else {}
+                if next(iter(openings), None) not in ahead:
+                    yield from release(len(held))
+                if not isinstance(item, Task):
+                    yield item
+                elif not openings:
+                    yield item, ()
+                else:
+                    held.append((item, openings))
+                    ahead.update(openings.keys())
+                    yield from release(len(held) - (_TASKS_AHEAD if may_hold else 0))
+        except Exception:
+            yield from release(len(held))  # A bad task mustn't cost the good ones before it.
+            raise
         yield from release(len(held))
 
     def _openings_of(self, task: Task) -> Openings:

@@ -1,7 +1,10 @@
+import asyncio
 from concurrent.futures import Future
 from itertools import count, islice
 
-from rubricjudge import Task
+import pytest
+
+from rubricjudge import InputError, Task
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.sharing import SharedPrefixes
 
@@ -33,3 +36,23 @@ def test_an_endless_input_is_read_only_a_little_ahead():
     numbers = count()
     next(look_ahead(task("A", n) for n in numbers))
     assert next(numbers) < 40
+
+
+def test_tasks_before_a_bad_one_are_graded(fake):
+    tasks = [*(task("A", n) for n in range(30)), {"prompt": "No response", "rubric": ["One"]}]
+    grades = []
+    with pytest.raises(InputError):
+        grades.extend(fake.judge(concurrency=2).iter_grades(tasks))
+    assert len(grades) >= 26  # Four may be under way when the bad one is read.
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_users_iterator_is_read_only_as_there_is_room(fake, is_async):
+    numbers, judge = count(), fake.judge(concurrency=1)
+    tasks = (task("A", n) for n in numbers)
+
+    async def first():
+        return await anext(judge.aiter_grades(tasks))
+
+    assert asyncio.run(first()) if is_async else next(judge.iter_grades(tasks))
+    assert next(numbers) < 10
