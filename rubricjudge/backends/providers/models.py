@@ -10,6 +10,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from rubricjudge.backends.calls import Endpoint
+from rubricjudge.backends.providers.hosts import is_known_provider
 from rubricjudge.backends.providers.table import bare_name, makers_entry, table_entry
 
 OPENAI_HOST = re.compile(r"(.+\.)?api\.openai\.com")
@@ -20,6 +21,8 @@ _BEFORE_GPT_5 = re.compile(r"(ft:)?(gpt-[34]|o\d)")
 _GPT_VERSION = re.compile(r"gpt-(\d)(?:\.(\d+))?(?:-|$)")
 # litellm's routes that put OpenAI's caching fields in the request as they are.
 _FORWARDING_ROUTES = ("", "openai", "azure", "azure_ai", "openrouter", "litellm_proxy")
+# litellm's routes to servers on which people give models any name that they like.
+_OWN_SERVER_ROUTES = ("openai", "hosted_vllm", "ollama", "ollama_chat", "lm_studio", "llamafile")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def cache_rule(endpoint: Endpoint) -> CacheRule:
     model = endpoint.model
     listed = (entry(model).get("prompt_cache_min_tokens") for entry in (table_entry, makers_entry))
     smallest = int(next(filter(None, listed), _USUAL_SMALLEST_PREFIX))
-    if _is_claude(model):
+    if _takes_markers(endpoint):
         return CacheRule("markers", smallest)
     if _has_breakpoints(model) and (endpoint.is_direct or _route(model) in _FORWARDING_ROUTES):
         return CacheRule("breakpoints", smallest, takes_key=True)
@@ -95,6 +98,15 @@ def _route(model: str) -> str:
 
 def _is_claude(model: str) -> bool:
     return "claude" in model.lower() or model.startswith("anthropic/")
+
+
+def _takes_markers(endpoint: Endpoint) -> bool:
+    """On a user's own server a name proves little: open models are named after Claude too."""
+    model = endpoint.model
+    if not _is_claude(model):
+        return False
+    may_be_own = endpoint.is_direct or _route(model) in _OWN_SERVER_ROUTES
+    return not may_be_own or bool(makers_entry(model)) or is_known_provider(endpoint.base_url or "")
 
 
 def _has_breakpoints(model: str) -> bool:

@@ -35,6 +35,11 @@ def prepare(model, request=REQUEST, **more):
         ("groq/openai/gpt-oss-120b", None, "automatic", 1024, False),
         ("gemini-3.8-flash", GATEWAY, "automatic", 4096, False),
         ("anthropic/claude-haiku-4.5", GATEWAY, "markers", 4096, False),
+        ("Qwen3.5-Claude-Distilled", GATEWAY, "automatic", 1024, False),
+        ("ollama_chat/qwen3.5-claude-distilled", None, "automatic", 1024, False),
+        ("team/claude-sonnet-5", GATEWAY, "markers", 1024, False),
+        ("anthropic/claude-unlisted", "https://openrouter.ai/api/v1", "markers", 1024, False),
+        ("anthropic/claude-unlisted", None, "markers", 1024, False),
         ("bedrock/us.anthropic.claude-sonnet-5", None, "markers", 1024, False),
     ],
 )
