@@ -54,6 +54,8 @@ def routing_key(request: Request, rule: CacheRule) -> str | None:
 
 def cache_params(request: Request, rule: CacheRule, given: Mapping[str, Any]) -> dict[str, Any]:
     """OpenAI's caching parameters, less those that the user's `given` ones settle."""
+    extra = given.get("extra_body")
+    given = {**given, **extra} if isinstance(extra, Mapping) else given
     params: dict[str, Any] = {}
     if (key := routing_key(request, rule)) and cacheable_points(request, rule):
         params["prompt_cache_key"] = key

@@ -56,6 +56,7 @@ def test_no_key_goes_to_a_server_named_by_a_variable(monkeypatch):
 def test_the_users_own_caching_parameters_win():
     given = {"prompt_cache_key": "mine", "prompt_cache_retention": "24h"}
     assert prepare("gpt-5.6", params=given)[1] == {}
+    assert prepare("gpt-5.6", params={"extra_body": given})[1] == {}
 
 
 def test_a_model_under_test_keeps_implicit_caching_only_in_a_chat():
