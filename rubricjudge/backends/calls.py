@@ -86,7 +86,7 @@ class Request:
     limit, is then an answer and no fault. `tools` are on offer, in OpenAI's format.
 
     `cache_points` are offsets in all the messages' text, joined, where a prefix that other
-    requests share ends. `prefix_keys` name the prefixes to route by, the most widely shared first.
+    requests share ends. Requests with one `prefix_key` should go to one machine.
     """
 
     messages: Sequence[Message]
@@ -94,7 +94,7 @@ class Request:
     as_given: bool = False
     cache_points: tuple[int, ...] = ()
     tools: Sequence[Mapping[str, Any]] = ()
-    prefix_keys: tuple[str, ...] = ()
+    prefix_key: str | None = None
 
 
 class Question(NamedTuple):
