@@ -128,3 +128,13 @@ def test_a_users_template_is_cached_too(rule, model, template, tmp_path):
     with serving(rule(1024)) as server:
         judge_at(server, model, options={"judge_prompt": path}).grade_many(tasks)
     assert excess(server) < 0.15
+
+
+def test_one_system_prompt_gets_one_key_however_long_the_tasks_are():
+    system = {"role": "system", "content": prose("Policy", 20_000)}
+    turns = [{"role": "user", "content": prose(f"Case {n}", 1000 * 10**n)} for n in (0, 1, 2)]
+    tasks = [{"prompt": [system, turn], "response": "Yes", "rubric": RUBRIC[:2]} for turn in turns]
+    with serving(Breakpoints(1024)) as server:
+        judge_at(server, "gpt-5.6").grade_many(tasks)
+    assert len({prompt.body["prompt_cache_key"] for prompt in server.prompts}) == 1
+    assert excess(server) < 0.05

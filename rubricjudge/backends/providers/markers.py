@@ -7,11 +7,13 @@ from rubricjudge.backends.calls import Request
 from rubricjudge.backends.messages import texts
 from rubricjudge.backends.providers.models import CacheRule
 from rubricjudge.model.chat.parts import Message
+from rubricjudge.model.hashing import short_hash
 
 _MOST_MARKERS = 4  # for both providers
 # A marker on too short a prefix does no harm, so sizes are taken at their largest.
 _FEWEST_BYTES_A_TOKEN = 3
 _SCHEMA_TOKENS = 150
+_KEYED_CHARACTERS = 4096  # About 1,024 tokens, which is the least that OpenAI caches.
 
 
 def cacheable_points(request: Request, rule: CacheRule) -> list[int]:
@@ -46,10 +48,13 @@ def marked_messages(request: Request, rule: CacheRule, *, hour: bool = False) ->
 
 
 def routing_key(request: Request, rule: CacheRule) -> str | None:
-    """Models before breakpoints get the narrowest key, as a busy one overflows to cold machines."""
-    if not (rule.takes_key and request.prefix_keys):
+    """Requests can read each other's prefixes only if they have the same key."""
+    if not (rule.takes_key and (points := cacheable_points(request, rule))):
         return None
-    return request.prefix_keys[-1 if rule.kind == "automatic" else 0]
+    if rule.kind == "automatic":
+        return request.prefix_key
+    # The shortest cacheable prefix, so that all requests that could share one do.
+    return short_hash("".join(texts(request.messages))[: min(points[0], _KEYED_CHARACTERS)])
 
 
 def cache_params(request: Request, rule: CacheRule, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,7 +62,7 @@ def cache_params(request: Request, rule: CacheRule, given: Mapping[str, Any]) ->
     extra = given.get("extra_body")
     given = {**given, **extra} if isinstance(extra, Mapping) else given
     params: dict[str, Any] = {}
-    if (key := routing_key(request, rule)) and cacheable_points(request, rule):
+    if key := routing_key(request, rule):
         params["prompt_cache_key"] = key
     # OpenAI rejects the options beside the older `prompt_cache_retention`.
     if rule.kind == "breakpoints" and "prompt_cache_retention" not in given:

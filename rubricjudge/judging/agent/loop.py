@@ -113,7 +113,7 @@ class AgentLoop:
         prefixes = find_prefixes(opening, inputs, fixed=len(system))
         first = prefixes.on(Request(self._messages, Action), inputs, criteria=1)
         # A loop makes several calls, so even a few criteria fill a machine's share of requests.
-        self._first = replace(first, prefix_keys=(*first.prefix_keys[:1], prefixes.own_key))
+        self._first = replace(first, prefix_key=prefixes.own_key)
 
     def _request(self) -> Request:
         """Reads what the last request wrote to the provider's cache, and writes for the next."""

@@ -45,10 +45,10 @@ class Prefixes:
         last = self.own if has_siblings else max(self.common, default=0)
         # A point inside a prefix that is written anyway costs nothing.
         points = sorted({at for at in (*self.common, self.likely, last) if 0 < at <= last})
-        keys = [self.common_key] if self.common_key else []
-        if has_siblings and (not keys or asked >= _CALLS_FOR_OWN_KEY * criteria):
-            keys.append(self.own_key)
-        return replace(request, cache_points=tuple(points), prefix_keys=tuple(keys))
+        key = self.common_key
+        if has_siblings and (not key or asked >= _CALLS_FOR_OWN_KEY * criteria):
+            key = self.own_key
+        return replace(request, cache_points=tuple(points), prefix_key=key)
 
 
 def find_prefixes(opening: str, inputs: JudgeInput, fixed: int = 0) -> Prefixes:

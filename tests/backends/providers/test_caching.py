@@ -10,7 +10,7 @@ from rubricjudge.testing import FakeReply
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")
 TEXT = "Some rule. " * 2000
-REQUEST = Request([{"role": "user", "content": TEXT}], cache_points=(20_000,), prefix_keys=("k",))
+REQUEST = Request([{"role": "user", "content": TEXT}], cache_points=(20_000,), prefix_key="k")
 GATEWAY = "http://127.0.0.1:1/v1"
 RUBRIC = [f"Names {n}" for n in range(17)]
 
