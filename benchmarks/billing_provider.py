@@ -62,6 +62,8 @@ def _said(prompt: Prompt) -> str:
     """A verdict. An agent first reads a few files, starting at one that its criterion names."""
     if "criterion_status" in prompt.text:  # the peers' schema
         return json.dumps({"criterion_status": "MET", "explanation": "It is there."})
+    if "criteria_met" in prompt.text:  # HealthBench's
+        return json.dumps({"criteria_met": True, "explanation": "It is there."})
     if '"action"' not in prompt.text:
         return healthy_text(question(prompt.body), lambda response, criterion: True)
     step = prompt.text.count("<assistant>")

@@ -138,3 +138,25 @@ def test_one_system_prompt_gets_one_key_however_long_the_tasks_are():
         judge_at(server, "gpt-5.6").grade_many(tasks)
     assert len({prompt.body["prompt_cache_key"] for prompt in server.prompts}) == 1
     assert excess(server) < 0.05
+
+
+@marked
+@pytest.mark.parametrize("shared", ["turn", "passage", "instructions"])
+def test_healthbenchs_official_prompt_is_shared_between_tasks(rule, model, shared, tmp_path):
+    lease = prose("Lease", 20_000)
+    rules = lease if shared == "instructions" else "Read."
+    (path := tmp_path / "grader.txt").write_text(
+        f"{rules} Give criteria_met.\n<<conversation>>\nItem: <<rubric_item>>"
+    )
+    tasks = [
+        {
+            "context": [lease] if shared == "passage" else [],
+            "prompt": (lease if shared == "turn" else "") + prose(f"Question {n}", 2500),
+            "response": f"Answer {n}",
+            "rubric": RUBRIC[:2],
+        }
+        for n in range(6)
+    ]
+    with serving(rule(1024)) as server:
+        judge_at(server, model, concurrency=1, options={"judge_prompt": path}).grade_many(tasks)
+    assert excess(server) < 0.15

@@ -1,11 +1,12 @@
 """Where the prefixes end that a prompt shares with other calls, for providers' prefix caches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rubricjudge.backends.calls import Request
 from rubricjudge.judging.inputs import JudgeInput
-from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks
+from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks, tools_text
+from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.fence import fence
 from rubricjudge.model.hashing import short_hash
 
@@ -51,10 +52,17 @@ class Prefixes:
         return replace(request, cache_points=tuple(points), prefix_key=key)
 
 
-def find_prefixes(opening: str, inputs: JudgeInput, fixed: int = 0) -> Prefixes:
-    """`opening` is the text before the criteria. Every task has its first `fixed` characters."""
-    shared = list(_shared_points(opening, inputs, inputs.reuse.shared))
-    turn = max(conversation_blocks(inputs), key=len, default="")
+def find_prefixes(
+    opening: str, inputs: JudgeInput, fixed: int, *, is_fenced: bool = True
+) -> Prefixes:
+    """`opening` is the text before the criteria. Every task has its first `fixed` characters.
+
+    A benchmark's own prompt isn't fenced: it shows the task's texts without our tags.
+    """
+    locate = _shared_points if is_fenced else _unfenced_points
+    shared = list(locate(opening, inputs, inputs.reuse.shared))
+    turns = conversation_blocks(inputs) if is_fenced else _unfenced_turns(inputs)
+    turn = max(turns, key=len, default="")
     likely = at + len(turn) if (at := opening.find(turn)) >= 0 else 0
     # Calls are routed by the prefix that the most tasks share, unless it is a small part.
     long_enough = (at for at in (fixed, *shared, likely) if 4 * at >= len(opening))
@@ -74,3 +82,24 @@ def _shared_points(opening: str, inputs: JudgeInput, lengths: Sequence[int]) -> 
         if place >= 0 and not any(0 <= later < place for later in places[index + 1 :]):
             yield from (place + n - before for n in lengths if before < n <= before + len(part))
         before += len(part)
+
+
+def _unfenced_turns(inputs: JudgeInput) -> list[str]:
+    tools = [tools_text(inputs)] if inputs.tools else []
+    return [*inputs.context, *tools, *(entry.text for entry in entries(inputs.prompt))]
+
+
+def _unfenced_points(opening: str, inputs: JudgeInput, lengths: Sequence[int]) -> Iterable[int]:
+    """As `_shared_points`. A length that ends among our tags counts up to the text before them."""
+    if not lengths:
+        return ()
+    fenced, points = "".join(shareable_parts(inputs)), {}
+    start = place = 0
+    for text in (*_unfenced_turns(inputs), inputs.response):
+        start, place = fenced.find(f">\n{text}\n</", start), opening.find(text, place)
+        if min(start, place) < 0:
+            break
+        start += len(">\n")
+        points |= {n: place + min(n - start, len(text)) for n in lengths if n > start}
+        start, place = start + len(text), place + len(text)
+    return points.values()

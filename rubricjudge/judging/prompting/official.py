@@ -43,7 +43,9 @@ class OfficialPrompt:
         if self.criteria_per_call != 1:
             return request
         opening = fill(self._source.partition(self.slots[-1])[0])
-        return find_prefixes(opening, inputs).on(request, inputs, len(criteria))
+        fixed = len(re.split(slots, self._source, maxsplit=1)[0])
+        prefixes = find_prefixes(opening, inputs, fixed, is_fenced=False)
+        return prefixes.on(request, inputs, len(criteria))
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         judged, key = Judged(inputs.response), key_name(self.key)
