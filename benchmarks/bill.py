@@ -67,15 +67,23 @@ class Case:
     batch_hits: float = 0.3
     criteria: int = CRITERIA_A_TASK
     tasks: int = TASKS
+    samples: int = 1
 
     def __str__(self) -> str:
         way = f"batch, {self.batch_hits:.0%} hits" if self.way == "batch" else self.way
         shared = "shared" if self.tasks_a_context > 1 else "own"
-        return f"{way}; {shared} context" + ("; `all`" if self.criteria_per_call == "all" else "")
+        size = "; `all`" if self.criteria_per_call == "all" else ""
+        samples = f"; {self.samples} samples" if self.samples > 1 else ""
+        return f"{way}; {shared} context{size}{samples}"
 
 
 CASES = [
     *(Case(way, n, size) for way in ("live", "batch") for size in (1, "all") for n in (1, 4)),
+    *(
+        Case(way, 1, size, samples=n)
+        for way in ("live", "batch")
+        for size, n in ((1, 3), ("all", 5))
+    ),
     *(Case("agent", n, criteria=4) for n in (1, 4)),
 ]
 LUCKY_BATCHES = [Case("batch", n, batch_hits=0.98) for n in (1, 4)]
@@ -138,7 +146,7 @@ def measure(provider: Provider, case: Case) -> Bill:
             api_key="simulated",
             criteria_per_call=case.criteria_per_call,
             cache=Path(name, "cache"),
-            options={"backend": provider.backend},
+            options={"backend": provider.backend, "samples": case.samples},
         )
         # A first call loads litellm, which on a busy machine could outlast the wait for a prefix.
         judge.grade("Ready.", ["Says so"])

@@ -18,11 +18,13 @@ class Reuse:
     """What other calls will read of a task's prompt. It changes no word of it, and no cache key.
 
     `shared` are the lengths of the openings that it has in common with other tasks. `criteria` is
-    how many are being asked about now, if that is known.
+    how many are being asked about now, if that is known. `is_warming` is true during the call that
+    reads a long prompt first.
     """
 
     shared: tuple[int, ...] = ()
     criteria: int | None = None
+    is_warming: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,9 +65,11 @@ class Scheduler:
                     self._gate.leave()
 
         rest = batches
-        if prefixes := _prefixes_of(inputs):
+        if prefixes := _prefixes_of(inputs, criteria if len(batches) == 1 else ()):
             async with self._warmer.warming(prefixes):
+                inputs.reuse.is_warming = True
                 await work(iter(batches[:1]))
+                inputs.reuse.is_warming = False
             rest = batches[1:]
         shared = iter(rest)
         await asyncio.gather(*(work(shared) for _ in range(min(len(rest), self._calls_a_task))))
@@ -123,12 +125,13 @@ def _openings(text: str) -> list[int]:
     return [hash(text[:length]) for length in lengths]
 
 
-def _prefixes_of(inputs: JudgeInput) -> list[int]:
+def _prefixes_of(inputs: JudgeInput, always_asked: Sequence[Criterion]) -> list[int]:
     """Hashes of the prefixes that other tasks may share, then of the one all its calls share."""
     context = _context(inputs)
     whole = (context, inputs.guidelines or "", inputs.reference or "", inputs.response)
+    length = sum(map(len, whole)) + sum(len(criterion.text) for criterion in always_asked)
     # The agent's instructions and its list of files are long enough by themselves.
-    if sum(map(len, whole)) < WORTH_SHARING and not (inputs.files and not inputs.files.inline):
+    if length < WORTH_SHARING and not (inputs.files and not inputs.files.inline):
         return []
     text = "".join(shareable_parts(inputs)) if inputs.reuse.shared else ""
     shared = [hash(text[:length]) for length in inputs.reuse.shared]

@@ -160,3 +160,13 @@ def test_healthbenchs_official_prompt_is_shared_between_tasks(rule, model, share
     with serving(rule(1024)) as server:
         judge_at(server, model, concurrency=1, options={"judge_prompt": path}).grade_many(tasks)
     assert excess(server) < 0.15
+
+
+@marked
+def test_of_samples_that_are_added_later_one_goes_first(rule, model, tmp_path):
+    tasks = list(tasks_of(Case(tasks=1, criteria=1), tmp_path))
+    with serving(rule(1024)) as server:
+        judge_at(server, model).grade_many(tasks)
+        server.prompts, server.billed = [], 0
+        judge_at(server, model, options={"samples": 5}).grade_many(tasks)
+    assert len(server.prompts) == 4 and excess(server) < 0.05

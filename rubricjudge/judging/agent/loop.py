@@ -38,7 +38,7 @@ class AgentLoop:
     """One criterion's conversation. `asked` is the criterion as the judge is shown it."""
 
     def __init__(
-        self, endpoint: Endpoint, inputs: JudgeInput, criterion: Criterion, asked: str
+        self, endpoint: Endpoint, inputs: JudgeInput, criterion: Criterion, asked: str, samples: int
     ) -> None:
         assert inputs.files
         self._endpoint, self._inputs, self._criterion, self._asked = (
@@ -48,6 +48,7 @@ class AgentLoop:
             asked,
         )
         self._files, self._workspace = inputs.files, inputs.files.workspace
+        self._samples = samples
         self._messages: list[Message] = []
         self._first = Request(())  # The first request, with the prefixes that other loops share.
         self._cached = 0  # The last request's length, if the provider was to keep all of it.
@@ -111,7 +112,7 @@ class AgentLoop:
         self._say(user, files.images if files.inline else [])
         opening = system + user.rpartition(self._asked)[0]
         prefixes = find_prefixes(opening, inputs, fixed=len(system))
-        first = prefixes.on(Request(self._messages, Action), inputs, criteria=1)
+        first = prefixes.on(Request(self._messages, Action), inputs, 1, self._samples)
         # A loop makes several calls, so even a few criteria fill a machine's share of requests.
         self._first = replace(first, prefix_key=prefixes.own_key)
 
@@ -122,7 +123,7 @@ class AgentLoop:
         may_go_on = steps < self._files.max_steps and (steps or not self._files.inline)
         length = sum(map(len, texts(self._messages)))
         last, self._cached = self._cached, length if may_go_on else 0
-        points = (*self._first.cache_points, *filter(None, (last, self._cached)))
+        points = tuple(sorted({*self._first.cache_points, *filter(None, (last, self._cached))}))
         return replace(self._first, messages=self._messages, cache_points=points)
 
     async def _next(self, client: Client, run_state: RunState) -> ToolUse | Decision:

@@ -66,6 +66,7 @@ class ChatEvaluator:
         self._client = client
         self._endpoint = endpoint = client.endpoint
         self._has_own_prompt = options.judge_prompt is not None
+        self._samples = options.samples
         self.prompt = _load_prompt(options, many=criteria_per_call != 1)
         if isinstance(self.prompt, OfficialPrompt):
             criteria_per_call = self.prompt.criteria_per_call
@@ -128,7 +129,7 @@ class ChatEvaluator:
             return [
                 call for item in criteria for call in self._agent_loop(inputs, item).plan_calls()
             ]
-        endpoint, request = self._endpoint, self.prompt.request(inputs, criteria)
+        endpoint, request = self._endpoint, self.prompt.request(inputs, criteria, self._samples)
         output = assumed_output(endpoint, len(criteria))
         return [PlannedCall(endpoint.model, endpoint, request.messages, output, request=request)]
 
@@ -137,9 +138,8 @@ class ChatEvaluator:
 
     def _agent_loop(self, inputs: JudgeInput, criterion: Criterion) -> AgentLoop:
         assert isinstance(self.prompt, TemplatePrompt)
-        return AgentLoop(
-            self._endpoint, inputs, criterion, self.prompt.show(criterion, named=False)
-        )
+        asked = self.prompt.show(criterion, named=False)
+        return AgentLoop(self._endpoint, inputs, criterion, asked, self._samples)
 
     async def _ask(
         self, inputs: JudgeInput, batch: list[Criterion], run_state: RunState
@@ -147,7 +147,7 @@ class ChatEvaluator:
         """Verdicts on some or all of the batch, or none if the reply was too long to finish."""
         try:
             answer = await self._client.ask(
-                self.prompt.request(inputs, batch),
+                self.prompt.request(inputs, batch, self._samples),
                 lambda text: self.prompt.read(text, inputs, batch),
                 run_state,
                 inputs,

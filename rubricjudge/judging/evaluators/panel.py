@@ -31,6 +31,7 @@ class Panel:
         }
         self.criteria_per_call = largest_batch(members)
         self.concurrency = max(member.concurrency for member in members)
+        self._are_samples = all(member.settings == members[0].settings for member in members)
 
     def lookup(
         self, inputs: JudgeInput, criterion: Criterion, run_state: RunState
@@ -45,8 +46,7 @@ class Panel:
     async def evaluate(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
     ) -> AsyncIterator[VerdictResult]:
-        asked = (evaluate_all(member, inputs, criteria, run_state) for member in self._members)
-        ballots = await asyncio.gather(*asked)
+        ballots = await self._ballots(inputs, criteria, run_state)
         for criterion in criteria:
             if all(criterion.id in ballot for ballot in ballots):
                 yield self._counted(criterion, [ballot[criterion.id] for ballot in ballots])
@@ -55,6 +55,20 @@ class Panel:
         self, inputs: JudgeInput, criteria: Sequence[Criterion], asked: set[int]
     ) -> list[PlannedCall]:
         return [call for each in self._members for call in plan_all(each, inputs, criteria, asked)]
+
+    async def _ballots(
+        self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
+    ) -> list[dict[str, VerdictResult]]:
+        """Samples send the same prompt, so one puts it in the provider's cache for the rest."""
+        ballots, waiting = [], list(self._members)
+        is_cold = self._are_samples and inputs.reuse.is_warming
+        while is_cold and waiting:
+            member = waiting.pop(0)
+            # A sample that our own cache answers sends nothing, and so warms nothing.
+            is_cold = all(member.lookup(inputs, criterion, run_state) for criterion in criteria)
+            ballots.append(await evaluate_all(member, inputs, criteria, run_state))
+        asked = (evaluate_all(member, inputs, criteria, run_state) for member in waiting)
+        return [*ballots, *await asyncio.gather(*asked)]
 
     def _counted(self, criterion: Criterion, results: Sequence[VerdictResult]) -> VerdictResult:
         votes = [

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rubricjudge.backends.calls import Request
+from rubricjudge.backends.messages import texts
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks, tools_text
 from rubricjudge.model.chat.transcript import entries
@@ -38,18 +39,32 @@ class Prefixes:
     common_key: str | None
     own_key: str
 
-    def on(self, request: Request, inputs: JudgeInput, criteria: int) -> Request:
-        """The request, which asks about this many criteria, with the points worth writing."""
+    def on(self, request: Request, inputs: JudgeInput, criteria: int, samples: int) -> Request:
+        """The request, with the points worth writing.
+
+        It asks about this many `criteria`, and will be sent once for each of the `samples`.
+        """
         asked = len(inputs.rubric) if inputs.reuse.criteria is None else inputs.reuse.criteria
         # Writing to a provider's cache costs extra, which only a second call earns back.
         has_siblings = criteria < asked or bool(inputs.conditions)
-        last = self.own if has_siblings else max(self.common, default=0)
+        is_reread = has_siblings or samples > 1
+        last = self.own if is_reread else max(self.common, default=0)
         # A point inside a prefix that is written anyway costs nothing.
         points = sorted({at for at in (*self.common, self.likely, last) if 0 < at <= last})
         key = self.common_key
-        if has_siblings and (not key or asked >= _CALLS_FOR_OWN_KEY * criteria):
+        if is_reread and (not key or asked * samples >= _CALLS_FOR_OWN_KEY * criteria):
             key = self.own_key
-        return replace(request, cache_points=tuple(points), prefix_key=key)
+        request = replace(request, cache_points=tuple(points), prefix_key=key)
+        return request if has_siblings else for_samples(request, samples)
+
+
+def for_samples(request: Request, samples: int) -> Request:
+    """A task's only request. Any other samples will read all of it, the criteria included."""
+    if samples == 1:
+        return request
+    text = "".join(texts(request.messages))
+    key = request.prefix_key or short_hash(text)
+    return replace(request, cache_points=(*request.cache_points, len(text)), prefix_key=key)
 
 
 def find_prefixes(

@@ -6,7 +6,7 @@ from functools import partial
 
 from rubricjudge.backends.calls import Request, Unreadable
 from rubricjudge.judging.inputs import JudgeInput
-from rubricjudge.judging.prompting.cache_points import find_prefixes
+from rubricjudge.judging.prompting.cache_points import find_prefixes, for_samples
 from rubricjudge.judging.prompting.conversation import tools_text
 from rubricjudge.judging.prompting.reading.answers import find_answers
 from rubricjudge.judging.prompting.reading.judged import Judged
@@ -34,18 +34,20 @@ class OfficialPrompt:
         self.sha256 = digest(source)
         self._source = source
 
-    def request(self, inputs: JudgeInput, criteria: Sequence[Criterion]) -> Request:
+    def request(
+        self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int = 1
+    ) -> Request:
         values = self._values(inputs, criteria)
         # One pass, so that a placeholder inside judged text stays text.
         slots = "|".join(re.escape(slot) for slot in values)
         fill = partial(re.sub, slots, lambda slot: values[slot[0]])
         request = Request([{"role": "user", "content": fill(self._source)}])
         if self.criteria_per_call != 1:
-            return request
+            return for_samples(request, samples)
         opening = fill(self._source.partition(self.slots[-1])[0])
         fixed = len(re.split(slots, self._source, maxsplit=1)[0])
         prefixes = find_prefixes(opening, inputs, fixed, is_fenced=False)
-        return prefixes.on(request, inputs, len(criteria))
+        return prefixes.on(request, inputs, len(criteria), samples)
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         judged, key = Judged(inputs.response), key_name(self.key)

@@ -37,7 +37,10 @@ _JINJA = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstri
 class Prompt(Protocol):
     sha256: str
 
-    def request(self, inputs: JudgeInput, criteria: Sequence[Criterion]) -> Request: ...
+    def request(
+        self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int = 1
+    ) -> Request:
+        """`samples` is how many times it will be sent, which decides only its cache points."""
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         """One or more sound verdicts from a reply, else `Unreadable`."""
@@ -79,13 +82,15 @@ class TemplatePrompt:
         self._validate_slots()
         self._fixed = self._fixed_length()
 
-    def request(self, inputs: JudgeInput, criteria: Sequence[Criterion]) -> Request:
+    def request(
+        self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int = 1
+    ) -> Request:
         shared = self._shared.get(inputs) or self._shared.setdefault(inputs, self._prepare(inputs))
         asked = "\n\n".join(self.show(criterion, named=self._many) for criterion in criteria)
         messages = [
             {"role": role, "content": asked.join(pieces)} for role, pieces in shared.pieces.items()
         ]
-        return shared.prefixes.on(Request(messages, shared.schema), inputs, len(criteria))
+        return shared.prefixes.on(Request(messages, shared.schema), inputs, len(criteria), samples)
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         if self._many:

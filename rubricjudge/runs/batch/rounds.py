@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from rubricjudge.backends import faults, replies
 from rubricjudge.backends.batch.api import BatchFailed
@@ -54,6 +54,13 @@ _NO_TOOLS = Fault(
     retryable=False,
 )
 _LEFT_RUNNING = "Batches go on running at the provider; the same command collects their answers."
+
+
+class _Due(NamedTuple):
+    """How many of a task's criteria, and how many samples, are still to be asked."""
+
+    criteria: int
+    samples: int
 
 
 class BatchRun:
@@ -148,10 +155,15 @@ class BatchRun:
             self._run_state.stop(lookups.stopped)
         missing = self._grader.still_to_ask(inputs, known)
         inputs.reuse.shared = shared
-        for sample in self._samples:
-            keyed = {sample.key(inputs, criterion): criterion for criterion in missing}
-            due = {k: c for k, c in keyed.items() if self._is_due(sample, inputs, k, c)}
-            self._ask(inputs, due)
+        asked = [due for sample in self._samples if (due := self._due(sample, inputs, missing))]
+        for due in asked:
+            self._ask(inputs, due, len(asked))
+
+    def _due(
+        self, sample: CachedEvaluator, inputs: JudgeInput, missing: list[Criterion]
+    ) -> dict[str, Criterion]:
+        keyed = {sample.key(inputs, criterion): criterion for criterion in missing}
+        return {k: c for k, c in keyed.items() if self._is_due(sample, inputs, k, c)}
 
     def _is_due(
         self, sample: CachedEvaluator, inputs: JudgeInput, key: str, criterion: Criterion
@@ -209,19 +221,20 @@ class BatchRun:
         self._journal.forget_call(call)
         return {keys[verdict.id] for verdict in verdicts}
 
-    def _ask(self, inputs: JudgeInput, questions: Mapping[str, Criterion]) -> None:
+    def _ask(self, inputs: JudgeInput, questions: Mapping[str, Criterion], samples: int) -> None:
         """Criteria share a call only if they are to be asked in the same way."""
 
         def manner(key: str) -> RetryState:
             return replace(self._retries.get(key, _UNTRIED), usage=_UNTRIED.usage)
 
+        due = _Due(len(questions), samples)
         for retry, alike in groupby(questions, manner):
             size = retry.size or self._chat.criteria_per_call
             while keys := list(islice(alike, size)):
-                self._add_row(inputs, {key: questions[key] for key in keys}, retry, len(questions))
+                self._add_row(inputs, {key: questions[key] for key in keys}, retry, due)
 
     def _add_row(
-        self, inputs: JudgeInput, questions: Mapping[str, Criterion], retry: RetryState, due: int
+        self, inputs: JudgeInput, questions: Mapping[str, Criterion], retry: RetryState, due: _Due
     ) -> None:
         submitter, criteria = self._submitter, list(questions.values())
         if not self._may_submit():
@@ -249,14 +262,18 @@ class BatchRun:
             self._dispatch()
             self._add_row(inputs, questions, retry, due)
 
-    def _request(self, inputs: JudgeInput, criteria: list[Criterion], due: int) -> Request:
+    def _request(self, inputs: JudgeInput, criteria: list[Criterion], due: _Due) -> Request:
         """A task's only row marks the task's own prefix only if an earlier round wrote that."""
-        inputs.reuse.criteria = None
-        request = self._chat.prompt.request(inputs, criteria)
+        request = self._fully_marked(inputs, criteria)
         if self._primer.has_written(request):
             return request
-        inputs.reuse.criteria = due
-        return self._chat.prompt.request(inputs, criteria)
+        inputs.reuse.criteria = due.criteria
+        return self._chat.prompt.request(inputs, criteria, due.samples)
+
+    def _fully_marked(self, inputs: JudgeInput, criteria: list[Criterion]) -> Request:
+        """The request as it would be if all of the task's questions were still to be asked."""
+        inputs.reuse.criteria = None
+        return self._chat.prompt.request(inputs, criteria, len(self._samples))
 
     def _may_submit(self) -> bool:
         is_held_back = self._run_state.stopped or (self._budget and self._budget.is_full)
