@@ -1,6 +1,7 @@
 """Noticing that a provider's prefix cache serves far less than it should."""
 
 import logging
+from collections import deque
 
 from rubricjudge.backends.calls import Endpoint, Request
 from rubricjudge.backends.messages import texts
@@ -14,6 +15,7 @@ from rubricjudge.model.usage import Usage
 _FEWEST_CALLS = 12
 _FEWEST_TOKENS = 20_000
 _POOR_SHARE = 0.4
+_RECENT_CALLS = 32  # A good start mustn't hide a cache that has stopped working.
 # A prefix is expected only if it is clearly over the provider's smallest, as its size is a guess.
 _MARGIN = 1.25
 _FEWEST_CHARACTERS_A_TOKEN = 2
@@ -30,35 +32,39 @@ def prefix_hashes(request: Request, rule: CacheRule) -> dict[int, int]:
 
 
 class HitMonitor:
-    """Adds up planned and reported cached tokens, and warns once if they are far apart."""
+    """Compares recent calls' planned and reported cached tokens, and warns once of a wide gap."""
 
     def __init__(self, endpoint: Endpoint, rule: CacheRule, cure: str) -> None:
         self._endpoint, self._rule, self._cure = endpoint, rule, cure
-        self._calls = self._planned = self._reported = 0
+        self._planned: deque[int] = deque(maxlen=_RECENT_CALLS)
+        self._reported: deque[int] = deque(maxlen=_RECENT_CALLS)
         # Without a lower price for cached input, as on one's own server, a miss costs nothing.
         self.is_watching = cache_discount(endpoint) > 0
 
-    def record(self, held: int, characters: int, usage: Usage) -> None:
-        """`held` of the prompt's `characters` should have come from the provider's cache."""
+    def record(self, held: int, characters: int, usage: Usage) -> bool:
+        """`held` of the prompt's `characters` should have been cached. True for a clear miss."""
         # The second figure holds where images make up much of the input.
         planned = min(
             usage.input_tokens * held // max(characters, 1), held // _FEWEST_CHARACTERS_A_TOKEN
         )
         if not self.is_watching or planned < _MARGIN * self._rule.smallest_prefix:
-            return
-        self._calls += 1
-        self._planned += planned
-        self._reported += usage.cached_input_tokens
-        has_evidence = self._calls >= _FEWEST_CALLS and self._planned >= _FEWEST_TOKENS
-        if has_evidence and self._reported < _POOR_SHARE * self._planned:
-            self.is_watching = False
-            _log.warning("%s", self._warning())
+            return False
+        self._planned.append(planned)
+        self._reported.append(usage.cached_input_tokens)
+        self._warn_if_poor(sum(self._planned), sum(self._reported))
+        return usage.cached_input_tokens < _POOR_SHARE * planned
 
-    def _warning(self) -> str:
-        lost = (self._planned - self._reported) * cache_discount(self._endpoint) / 1e6
+    def _warn_if_poor(self, planned: int, reported: int) -> None:
+        has_evidence = len(self._planned) >= _FEWEST_CALLS and planned >= _FEWEST_TOKENS
+        if has_evidence and reported < _POOR_SHARE * planned:
+            self.is_watching = False
+            _log.warning("%s", self._warning(planned, reported))
+
+    def _warning(self, planned: int, reported: int) -> str:
+        lost = (planned - reported) * cache_discount(self._endpoint) / 1e6
         return (
-            f"{self._endpoint.model} reported {self._reported:,} cached input tokens in "
-            f"{self._calls:,} calls, where about {self._planned:,} were planned. At the live "
+            f"{self._endpoint.model} reported {reported:,} cached input tokens in the last "
+            f"{len(self._planned)} calls, where about {planned:,} were planned. At the live "
             f"price, that has cost at least {dollars(lost)} more so far. {self._cure}"
         )
 

@@ -120,8 +120,14 @@ def warnings_of(fake, caplog, *, model="gpt-5.4", context=TEXT, share=0.0, **opt
 
 def test_missing_cache_hits_are_said_early_and_once(fake, caplog):
     [warning] = warnings_of(fake, caplog)
-    assert "gpt-5.4 reported 0 cached input tokens in 12 calls" in warning
+    assert "gpt-5.4 reported 0 cached input tokens in the last 12 calls" in warning
     assert "$0.1" in warning and "--criteria-per-call all" in warning
+
+
+def test_a_good_start_does_not_hide_later_misses(fake, caplog):
+    fake.script = lambda r: FakeReply(cached_tokens=len(r.text) // 4 if r.number < 100 else 0)
+    fake.judge(model="gpt-5.4").grade("0", [f"Names {n}" for n in range(140)], prompt=TEXT)
+    assert "in the last 32 calls" in caplog.text
 
 
 @pytest.mark.parametrize(
