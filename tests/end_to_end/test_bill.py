@@ -170,3 +170,11 @@ def test_of_samples_that_are_added_later_one_goes_first(rule, model, tmp_path):
         server.prompts, server.billed = [], 0
         judge_at(server, model, options={"samples": 5}).grade_many(tasks)
     assert len(server.prompts) == 4 and excess(server) < 0.05
+
+
+def test_under_a_tight_limit_a_prefix_that_lay_unused_is_written_again(tmp_path):
+    tasks = list(tasks_of(Case(tasks=2), tmp_path))
+    with serving(Markers(1024)) as server:
+        grade_batch(judge_at(server, "claude-sonnet-5", options={"max_cost": 0.5}), tasks)
+    texts = [prompt.text for prompt in server.prompts]
+    assert len(server.jobs) > 8 and server.billed < 1.3 * least(server.rule, texts, 0.3)

@@ -47,13 +47,17 @@ class Batch:
 
 @dataclass(frozen=True)
 class Call:
-    """A row of a batch. `mode` is the reply format that it asked for."""
+    """A row of a batch. `mode` is the reply format that it asked for.
+
+    If other rows wait for its prefix, `primed_in` is the `Primer`'s round when it was submitted.
+    """
 
     id: str
     batch: str
     criteria: list[Criterion]
     mode: int
     outcome: Reply | Failure | None = None
+    primed_in: int | None = None
 
 
 class Journal:
@@ -98,7 +102,7 @@ class Journal:
 
     def add(self, call: Call, keys: Iterable[str]) -> None:
         criteria = [criterion.model_dump(exclude_defaults=True) for criterion in call.criteria]
-        asked = json.dumps({"criteria": criteria, "mode": call.mode})
+        asked = json.dumps({"criteria": criteria, "mode": call.mode, "primed_in": call.primed_in})
         self._db.execute("INSERT INTO calls VALUES (?, ?, ?, NULL)", (call.id, call.batch, asked))
         self._db.executemany("INSERT INTO questions VALUES (?, ?)", ((k, call.id) for k in keys))
 
@@ -109,7 +113,8 @@ class Journal:
         id, batch, asked, outcome = found
         asked = json.loads(asked)
         criteria = [Criterion(**fields) for fields in asked["criteria"]]
-        return Call(id, batch, criteria, asked["mode"], outcome and _decoded(json.loads(outcome)))
+        outcome = outcome and _decoded(json.loads(outcome))
+        return Call(id, batch, criteria, asked["mode"], outcome, asked.get("primed_in"))
 
     def forget_call(self, call: Call) -> None:
         self._db.execute("DELETE FROM calls WHERE id = ?", (call.id,))

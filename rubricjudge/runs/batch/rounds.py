@@ -88,6 +88,7 @@ class BatchRun:
         self._tries = min(_MOST_TRIES, 1 + self._endpoint.retries)
         self._retries: dict[str, RetryState] = {}  # by cache key
         self._awaited: set[str] = set()  # the names of batches that haven't ended
+        self._was_full = False  # whether the budget or the queue left a row out of this round
         self._has_waited_for_other = False
 
     def fill_cache(self, read: Callable[[], Spool[Task] | list[Task]]) -> None:
@@ -98,6 +99,7 @@ class BatchRun:
             self._round((tasks[at] for at in order), self._run_state)
             while self._awaited or (self._budget and self._budget.is_full):
                 self._wait()
+                self._primer.next_round(was_full=self._was_full)
                 self._round((tasks[at] for at in order), RunState())
         except KeyboardInterrupt:
             self._say(_LEFT_RUNNING)
@@ -128,10 +130,9 @@ class BatchRun:
             raise RunStopped(self._submitter.fault(error)) from None
 
     def _round(self, tasks: Iterable[Task], lookups: RunState) -> None:
-        ended, self._awaited = self._awaited, set()
+        ended, self._awaited, self._was_full = self._awaited, set(), False
         if self._budget:
             self._budget.is_full = False
-        self._primer.start_round()
         with self._journal.held():
             for item in self._grader.shared_prefixes().look_ahead(tasks):
                 assert isinstance(item, tuple)
@@ -172,6 +173,8 @@ class BatchRun:
         if sample.lookup(inputs, criterion, self._run_state):
             return False
         if call := self._journal.call_about(key):
+            if call.primed_in is not None and not self._primer.knows(call.id):
+                self._primer.resume(call, self._fully_marked(inputs, call.criteria))
             if call.outcome is None:
                 self._awaited.add(call.batch)
                 return False
@@ -193,9 +196,9 @@ class BatchRun:
         verdicts, retry = self._reader.read(outcome, inputs, call.criteria, earlier[0])
         if self._budget:
             self._budget.settle(call, outcome)
+        self._primer.answered(call.id, outcome)
         if isinstance(outcome, Reply):
             self._run_state.record(outcome.usage)
-            self._primer.answered(call.id, outcome.usage)
         elif self._format.weaken(call.mode, outcome):
             retry = replace(retry, tries=earlier[0].tries, is_final=False)
         elif retry.fault and retry.fault.kind in faults.ENDS_RUN:
@@ -238,6 +241,7 @@ class BatchRun:
     ) -> None:
         submitter, criteria = self._submitter, list(questions.values())
         if not self._may_submit():
+            self._was_full = True
             return
         request = self._request(inputs, criteria, due)
         if retry.unread:
@@ -252,6 +256,7 @@ class BatchRun:
             self._retries.update(dict.fromkeys(questions, RetryState(fault, is_final=True)))
         elif submitter.has_room(line):
             call = Call(submitter.next_id(), submitter.name, criteria, self._format.mode)
+            call = replace(call, primed_in=self._primer.round) if primes else call
             hour = primes and self._api.cache_rule.kind == "markers"
             if not self._budget or self._budget.admit(call, request, retry.room, for_an_hour=hour):
                 self._primer.submitted(call.id, request)

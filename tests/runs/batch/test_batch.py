@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.workload import prose
 from rubricjudge.backends.batch.anthropic import AnthropicBatches
 from rubricjudge.backends.batch.api import BatchApi
 from rubricjudge.backends.batch.openai import OpenAIBatches
@@ -382,3 +383,43 @@ def test_a_batch_without_a_prefix_cache_warns_before_it_is_sent(run, provider):
     assert said.index("no prefix cache in batches") < said.index("Submitted")
     assert len(provider.jobs) == 1
     assert "no prefix cache" not in run("gpt-4.1").err
+
+
+def long_task(id="a"):
+    return task(id, prompt=prose(id, 20_000), rubric=[f"Says {n}" for n in range(6)])
+
+
+def sizes(provider):
+    return [len(job.rows) for job in provider.jobs]
+
+
+def test_a_restart_remembers_the_row_that_writes_a_prefix(run, interrupted, provider):
+    for _ in range(2):
+        interrupted(CLAUDE, tasks=[long_task()])
+    assert sizes(provider) == [1]
+    assert run(CLAUDE, tasks=[long_task()]).code == 0
+    assert sizes(provider) == [1, 5]
+
+
+def test_a_row_that_expired_has_written_no_prefix(run, provider):
+    provider.script = lambda body, nth: "expired" if nth == 0 else None
+    assert run(CLAUDE, tasks=[long_task()]).code == 0
+    assert sizes(provider) == [1, 1, 5]
+
+
+@pytest.mark.parametrize("restarts", [0, 5])
+def test_rows_wait_for_prefixes_twice_at_most(run, provider, monkeypatch, restarts):
+    roles = ("user", "assistant")
+    turns = [{"role": roles[n % 2], "content": prose(f"Turn {n}", 600)} for n in range(80)]
+    tasks = [task(f"{n}", turns[n]["content"], prompt=turns[:n]) for n in range(1, 80, 2)]
+    wait, presses = submitter.BatchSubmitter.wait, list(range(restarts))
+
+    def wait_then_press(self, names):
+        wait(self, names)
+        if presses:
+            presses.pop()
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(submitter.BatchSubmitter, "wait", wait_then_press)
+    assert any(run(CLAUDE, tasks=tasks).code == 0 for _ in range(1 + restarts))
+    assert len(provider.jobs) == 3 and len(provider.bodies) == 120
