@@ -29,10 +29,10 @@ class _Fallback:
 class Fallbacks:
     """Remembers what one model has rejected, and says so once."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, *, can_stream: bool = True) -> None:
         self._model = endpoint.model
         self._offered = [] if endpoint.function else [_NO_SYSTEM, _NO_CACHING, _NO_MAX_TOKENS]
-        self._offered += [_STREAMING] if endpoint.is_direct else []
+        self._offered += [_STREAMING] if endpoint.is_direct and can_stream else []
         self._taken: list[_Fallback] = []
 
     def apply(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Sent:
