@@ -51,6 +51,7 @@ class Job:
 class FakeBatches(ThreadingHTTPServer):
     """`script(body, nth)` may give a row's fate: expired, error, invalid, length, refusal or text.
 
+    It may also give a dict, which is the error of a 400.
     `on_create` holds the fates of the next creations: `unanswered`, `lost` or an HTTP status.
     `intercept(request)` may answer in the API's place, with a status, a body and perhaps headers.
     """
@@ -185,6 +186,8 @@ def _text(body, fate):
 
 
 def _openai_row(body, fate):
+    if isinstance(fate, dict):
+        return {"response": {"status_code": 400, "body": {"error": fate}}, "error": None}
     if fate == "expired":
         return {"response": None, "error": {"code": "batch_expired", "message": "It expired."}}
     if fate in ("error", "invalid"):
@@ -209,6 +212,9 @@ def _openai_row(body, fate):
 
 
 def _anthropic_row(body, fate):
+    if isinstance(fate, dict):
+        error = {"type": "invalid_request_error", **fate}
+        return {"result": {"type": "errored", "error": {"type": "error", "error": error}}}
     if fate == "expired":
         return {"result": {"type": "expired"}}
     if fate in ("error", "invalid"):

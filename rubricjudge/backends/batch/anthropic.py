@@ -77,8 +77,10 @@ class AnthropicBatches(BatchApi):
         room: Mapping[str, int],
         primes: bool = False,
     ) -> bytes:
-        messages = sendable(marked_messages(request, self.cache_rule, hour=primes))
-        params = {**self._settings, **({"max_tokens": max(room.values())} if room else {})}
+        marked = sendable(marked_messages(request, self.cache_rule, hour=primes))
+        limit = {"max_tokens": max(room.values())} if room else {}
+        turns, settings = self.fallbacks.apply(marked, {**self._settings, **limit})
+        messages, params = list(turns), dict(settings)
         if messages[0]["role"] == "system":
             params["system"] = messages.pop(0)["content"]
         if request.schema and mode == 0:

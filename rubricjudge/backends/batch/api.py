@@ -14,6 +14,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_at
 
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Endpoint, Failure, Reply, Request
+from rubricjudge.backends.fallbacks import Fallbacks
 from rubricjudge.backends.providers.models import cache_rule
 from rubricjudge.backends.secrets import basic_token, public_url, scrub
 
@@ -84,6 +85,7 @@ class BatchApi(ABC):
         self.endpoint, self.model, self._url = endpoint, model, url
         self.key = (endpoint.api_key or self._key_from_environment()).strip()
         self._params, self.cache_rule = dict(endpoint.params), cache_rule(endpoint)
+        self.fallbacks = Fallbacks(endpoint, can_stream=False)
         self._headers = self._own_headers()
         if not endpoint.api_key and (basic := basic_token(url)):
             self._headers["Authorization"] = f"Basic {basic}"
@@ -98,7 +100,7 @@ class BatchApi(ABC):
         room: Mapping[str, int],
         primes: bool = False,
     ) -> bytes:
-        """A request as a line of JSON.
+        """A request as a line of JSON, less what `fallbacks` knows that the provider rejects.
 
         `mode` is an index into `structured.MODES`. `room` is a higher output limit, or empty.
         `primes` says that a later batch will read the prefixes that this request writes.

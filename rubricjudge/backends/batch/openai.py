@@ -47,7 +47,9 @@ class OpenAIBatches(BatchApi):
             body.update(body.pop("extra_body", {}))
             if "max_tokens" in body:
                 body["max_completion_tokens"] = body.pop("max_tokens")
-        body["messages"] = sendable(marked_messages(request, self.cache_rule))
+        marked = sendable(marked_messages(request, self.cache_rule))
+        messages, params = self.fallbacks.apply(marked, body)
+        body = {**params, "messages": messages}
         return encoded({"custom_id": custom_id, "method": "POST", "url": _CHAT, "body": body})
 
     def prepare(self, lines: IO[bytes]) -> str:

@@ -108,7 +108,8 @@ def _unfenced_points(opening: str, inputs: JudgeInput, lengths: Sequence[int]) -
     """As `_shared_points`. A length that ends among our tags counts up to the text before them."""
     if not lengths:
         return ()
-    fenced, points = "".join(shareable_parts(inputs)), {}
+    fenced = "".join(shareable_parts(inputs))
+    points: dict[int, int] = {}
     start = place = 0
     for text in (*_unfenced_turns(inputs), inputs.response):
         start, place = fenced.find(f">\n{text}\n</", start), opening.find(text, place)

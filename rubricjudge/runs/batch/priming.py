@@ -49,7 +49,7 @@ class Primer:
         self._monitor = HitMonitor(endpoint, rule, _CURE)
         self._rows: dict[str, _Row] = {}  # by id, until they are answered
         self._characters = self._repeated = 0
-        self._has_compared = False
+        self._has_compared = self._is_rejected = False
         self.has_held_back = False
         self.round = 0
 
@@ -108,8 +108,12 @@ class Primer:
             if row.primes or not missed:
                 self._written.update(row.kept)
 
+    def give_up(self) -> None:
+        """The provider rejects our requests to cache, so there is nothing to wait for."""
+        self._is_rejected = True
+
     def _worth_priming(self, request: Request) -> dict[int, int]:
-        may_wait = self._can_hit and self.round < _MOST_WAITS
+        may_wait = self._can_hit and not self._is_rejected and self.round < _MOST_WAITS
         return prefix_hashes(request, self._rule) if may_wait else {}
 
     def warn_if_live_is_cheaper(self) -> None:

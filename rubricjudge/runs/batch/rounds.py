@@ -17,7 +17,9 @@ from rubricjudge.backends.batch.routes import batch_api
 from rubricjudge.backends.cache import CacheStore, open_cache
 from rubricjudge.backends.calls import Failure, Reply, Request
 from rubricjudge.backends.loop import Flow, submit
+from rubricjudge.backends.providers import wording
 from rubricjudge.backends.providers.retirement import warn_if_retiring
+from rubricjudge.backends.records.packing import Sent
 from rubricjudge.backends.records.pieces import Pieces
 from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.structured import FormatFallback
@@ -88,7 +90,7 @@ class BatchRun:
         self._tries = min(_MOST_TRIES, 1 + self._endpoint.retries)
         self._retries: dict[str, RetryState] = {}  # by cache key
         self._awaited: set[str] = set()  # the names of batches that haven't ended
-        self._was_full = False  # whether the budget or the queue left a row out of this round
+        self._was_full = False  # whether the budget or the provider left rows out of this round
         self._has_waited_for_other = False
 
     def fill_cache(self, read: Callable[[], Spool[Task] | list[Task]]) -> None:
@@ -197,9 +199,10 @@ class BatchRun:
         if self._budget:
             self._budget.settle(call, outcome)
         self._primer.answered(call.id, outcome)
+        sent = {id: self._requests.exchanges(key, call.id, outcome) for id, key in keys.items()}
         if isinstance(outcome, Reply):
             self._run_state.record(outcome.usage)
-        elif self._format.weaken(call.mode, outcome):
+        elif self._falls_back(call, next(iter(sent.values())), outcome):
             retry = replace(retry, tries=earlier[0].tries, is_final=False)
         elif retry.fault and retry.fault.kind in faults.ENDS_RUN:
             self._run_state.stop(retry.fault)
@@ -207,7 +210,6 @@ class BatchRun:
         # A call's usage goes with its first verdict, so that sums count it once.
         unbilled = sum((each.usage for each in earlier), paid)
         asked = {criterion.id: criterion for criterion in call.criteria}
-        sent = {id: self._requests.exchanges(key, call.id, outcome) for id, key in keys.items()}
         for verdict in verdicts:
             result = VerdictResult(verdict, unbilled, sent[verdict.id])
             sample.store(inputs, asked.pop(verdict.id), result, self._run_state)
@@ -223,6 +225,17 @@ class BatchRun:
             raise RunStopped(self._run_state.stopped)  # The journal keeps what was paid for.
         self._journal.forget_call(call)
         return {keys[verdict.id] for verdict in verdicts}
+
+    def _falls_back(self, call: Call, exchanges: list[Sent], failure: Failure) -> bool:
+        """Whether the row was rejected over something that we will now send in another way."""
+        is_cured = bool(exchanges) and self._cure(exchanges[-1], failure)
+        return is_cured or self._format.weaken(call.mode, failure)
+
+    def _cure(self, sent: Sent, failure: Failure) -> bool:
+        is_cured = self._api.fallbacks.cure((sent.messages, sent.params), failure)
+        if is_cured and faults.complains(failure, wording.CACHING):
+            self._primer.give_up()
+        return is_cured
 
     def _ask(self, inputs: JudgeInput, questions: Mapping[str, Criterion], samples: int) -> None:
         """Criteria share a call only if they are to be asked in the same way."""
@@ -295,7 +308,8 @@ class BatchRun:
             warn_if_retiring(self._endpoint)
             self._primer.warn_if_live_is_cheaper()
         try:
-            self._submitter.dispatch()
+            # A refused batch stays awaited, with nothing to wait for, so another round follows.
+            self._was_full |= not self._submitter.dispatch(self._cure)
         except BatchFailed as error:
             self._run_state.stop(self._submitter.fault(error))
             self._awaited.discard(name)

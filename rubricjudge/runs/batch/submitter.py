@@ -10,12 +10,13 @@ from typing import IO
 
 from rubricjudge.backends import faults
 from rubricjudge.backends.batch.api import BatchApi, BatchFailed, Row
-from rubricjudge.backends.calls import Failure, Reply
+from rubricjudge.backends.calls import Failure, Reply, SentRequest
 from rubricjudge.backends.providers.prices import BATCH_SHARE_OF_PRICE
 from rubricjudge.display.text import counted
 from rubricjudge.model.run import RunStopped
 from rubricjudge.model.verdict import Fault
 from rubricjudge.runs.batch.journal import Batch, Call, Journal
+from rubricjudge.runs.row_requests import request_in
 
 FIRST_PAUSE, LONGEST_PAUSE = 2.0, 60.0
 # If a create got no answer, how long to look for the batch before concluding that there is none.
@@ -34,7 +35,7 @@ class BatchSubmitter:
         self._api, self._journal, self._say = api, journal, say
         self._most_rows = api.most_rows
         self._one_at_a_time = False
-        self.withdrawn: set[str] = set()  # Batches that were accepted, but didn't fit the queue.
+        self.withdrawn: set[str] = set()  # Batches that never ran, whose rows will be sent again.
         self._missed_at: dict[str, float] = {}
         self._lines: IO[bytes] | None = None
         self.discard()
@@ -64,21 +65,29 @@ class BatchSubmitter:
         self._rows += 1
         self._journal.add(call, keys)
 
-    def dispatch(self) -> None:
-        """Submit the loaded rows. The batch is recorded first, so that a crash can't lose it."""
+    def dispatch(self, cure: Callable[[SentRequest, Failure], bool]) -> bool:
+        """Submit the loaded rows. The batch is recorded first, so that a crash can't lose it.
+
+        False if the provider refused them all over something that `cure` will leave out of them.
+        """
         lines, name, rows = self._lines, self.name, self._rows
         if lines is None:
-            return
+            return True
         try:
             batch = Batch(name, rows, self._api.prepare(lines), self._account(name))
             self._journal.note(batch)
             self._create(batch, lines)
-        except BatchFailed:
+        except BatchFailed as error:
             self._journal.withdraw(name)
             self._journal.save()
-            raise
+            lines.seek(0)
+            if not any(cure(request_in(line), error.failure) for line in lines):
+                raise
+            self.withdrawn.add(name)
+            return False
         finally:
             self.discard()
+        return True
 
     def _create(self, batch: Batch, lines: IO[bytes]) -> None:
         try:

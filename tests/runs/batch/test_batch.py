@@ -423,3 +423,36 @@ def test_rows_wait_for_prefixes_twice_at_most(run, provider, monkeypatch, restar
     monkeypatch.setattr(submitter.BatchSubmitter, "wait", wait_then_press)
     assert any(run(CLAUDE, tasks=tasks).code == 0 for _ in range(1 + restarts))
     assert len(provider.jobs) == 3 and len(provider.bodies) == 120
+
+
+@pytest.mark.parametrize(
+    ("model", "part", "complaint", "rows"),
+    [
+        ("gpt-5.6", "prompt_cache_", "Unrecognized request argument: prompt_cache_key", [1, 6]),
+        (CLAUDE, "cache_control", "cache_control: Extra inputs are not permitted", [1, 6]),
+        (GPT, '"system"', "System role not supported", [6, 6]),
+        (GPT, '"max_tokens"', "max_tokens is unsupported; use max_completion_tokens", [6, 6]),
+    ],
+)
+def test_a_rejected_part_of_a_row_has_a_fallback(run, provider, model, part, complaint, rows):
+    provider.script = lambda body, nth: {"message": complaint} if part in json.dumps(body) else None
+    ran = run(model, "--param", "max_tokens=500", tasks=[long_task()])
+    assert ran.code == 0 and ran.err.count("falling back") == 1
+    assert sizes(provider) == rows
+
+
+def test_a_batch_that_is_refused_for_its_markers_goes_again_without(run, provider, monkeypatch):
+    create = provider._create
+
+    def refusing(sent, *more):
+        refusal = 400, {"error": {"message": "cache_control: Extra inputs are not permitted"}}
+        return refusal if "cache_control" in json.dumps(sent) else create(sent, *more)
+
+    monkeypatch.setattr(provider, "_create", refusing)
+    assert run(CLAUDE, "--max-cost", "5", tasks=[long_task()]).code == 0
+    assert sizes(provider) == [6]
+
+
+def test_a_row_is_never_asked_to_stream(run, provider):
+    provider.script = lambda body, nth: {"message": "This model only supports streaming"}
+    assert run(GPT).code == 3 and len(provider.jobs) == 1
