@@ -39,7 +39,11 @@ def test_the_bill_is_near_the_least_and_inside_the_dry_run(name, case, caplog):
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
-@pytest.mark.parametrize("case", [Case(tasks=4, criteria=14), Case("live", 4, "all")], ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [Case(tasks=2), Case("live", 4, tasks=4), Case("live", 4, "all"), Case("batch", 4, tasks=4)],
+    ids=str,
+)
 def test_keys_keep_a_prefix_on_one_machine_and_others_off_it(case):
     bill = measure(PROVIDERS["routed"], case)
     assert bill.billed / bill.least < 1.15

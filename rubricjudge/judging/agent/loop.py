@@ -112,7 +112,9 @@ class AgentLoop:
         self._say(user, files.images if files.inline else [])
         opening = system + user.rpartition(self._asked)[0]
         prefixes = find_prefixes(opening, inputs, fixed=len(system))
-        first = prefixes.on(Request(self._messages, Action), inputs, 1, self._samples)
+        first = prefixes.on(
+            Request(self._messages, Action), inputs, [self._criterion], self._samples
+        )
         # A loop makes several calls, so even a few criteria fill a machine's share of requests.
         self._first = replace(first, prefix_key=prefixes.own_key)
 

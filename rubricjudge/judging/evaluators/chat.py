@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
-from rubricjudge.backends.calls import CallFailed, Endpoint
+from rubricjudge.backends.calls import CallFailed, Endpoint, Request
 from rubricjudge.backends.client import Client
+from rubricjudge.backends.providers.markers import routing_key
+from rubricjudge.backends.providers.models import CacheRule, cache_rule
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.records.packing import Sent
 from rubricjudge.backends.secrets import public_params, public_url, routing_digest
@@ -25,6 +29,7 @@ from rubricjudge.judging.prompting.template import (
     bundled_prompt,
     read_prompt_file,
 )
+from rubricjudge.judging.warming import PrefixWarmer
 from rubricjudge.model.base import located
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.run import RunState
@@ -66,7 +71,7 @@ class ChatEvaluator:
         self._client = client
         self._endpoint = endpoint = client.endpoint
         self._has_own_prompt = options.judge_prompt is not None
-        self._samples = options.samples
+        self._samples, self._warmer = options.samples, PrefixWarmer()
         self.prompt = _load_prompt(options, many=criteria_per_call != 1)
         if isinstance(self.prompt, OfficialPrompt):
             criteria_per_call = self.prompt.criteria_per_call
@@ -145,19 +150,29 @@ class ChatEvaluator:
         self, inputs: JudgeInput, batch: list[Criterion], run_state: RunState
     ) -> tuple[list[Verdict], Usage, Sequence[Sent]]:
         """Verdicts on some or all of the batch, or none if the reply was too long to finish."""
+        request = self.prompt.request(inputs, batch, self._samples)
         try:
-            answer = await self._client.ask(
-                self.prompt.request(inputs, batch, self._samples),
-                lambda text: self.prompt.read(text, inputs, batch),
-                run_state,
-                inputs,
-            )
+            async with self._first_on_its_machine(request):
+                answer = await self._client.ask(
+                    request, lambda text: self.prompt.read(text, inputs, batch), run_state, inputs
+                )
         except CallFailed as failure:
             if failure.fault.kind == "truncated" and len(batch) > 1:
                 return [], failure.usage, failure.all_sent
             errors = [Verdict.of_fault(item.id, failure.fault) for item in batch]
             return errors, failure.usage, failure.all_sent
         return answer.value, answer.usage, answer.exchanges
+
+    def _first_on_its_machine(self, request: Request) -> AbstractAsyncContextManager[None]:
+        """Before GPT-5.6 a task's calls may have several keys, each with a cache to warm."""
+        rule = self._cache_rule
+        key = routing_key(request, rule) if rule.kind == "automatic" else None
+        return self._warmer.warming([hash(key)]) if key else nullcontext()
+
+    @cached_property
+    def _cache_rule(self) -> CacheRule:
+        """Looked up at the first call, so that a run served by our cache doesn't read the table."""
+        return cache_rule(self._endpoint)
 
 
 def _still_to_ask(batch: list[Criterion], verdicts: list[Verdict]) -> list[list[Criterion]]:

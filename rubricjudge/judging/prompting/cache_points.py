@@ -8,11 +8,13 @@ from rubricjudge.backends.messages import texts
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks, tools_text
 from rubricjudge.model.chat.transcript import entries
+from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.fence import fence
 from rubricjudge.model.hashing import short_hash
 
-# OpenAI serves about 15 requests a minute for one key from one machine. A task with this many
-# calls would leave no room there for a second.
+# OpenAI serves about this many requests a minute for one key from one machine.
+_CALLS_A_KEY = 15
+# A task with this many calls would leave no room there for a second.
 _CALLS_FOR_OWN_KEY = 8
 
 
@@ -39,23 +41,32 @@ class Prefixes:
     common_key: str | None
     own_key: str
 
-    def on(self, request: Request, inputs: JudgeInput, criteria: int, samples: int) -> Request:
-        """The request, with the points worth writing.
-
-        It asks about this many `criteria`, and will be sent once for each of the `samples`.
-        """
+    def on(
+        self, request: Request, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int
+    ) -> Request:
+        """The request, which is sent once for each sample, with the points worth writing."""
         asked = len(inputs.rubric) if inputs.reuse.criteria is None else inputs.reuse.criteria
         # Writing to a provider's cache costs extra, which only a second call earns back.
-        has_siblings = criteria < asked or bool(inputs.conditions)
+        has_siblings = len(criteria) < asked or bool(inputs.conditions)
         is_reread = has_siblings or samples > 1
         last = self.own if is_reread else max(self.common, default=0)
         # A point inside a prefix that is written anyway costs nothing.
         points = sorted({at for at in (*self.common, self.likely, last) if 0 < at <= last})
         key = self.common_key
-        if is_reread and (not key or asked * samples >= _CALLS_FOR_OWN_KEY * criteria):
-            key = self.own_key
+        if is_reread and (not key or asked * samples >= _CALLS_FOR_OWN_KEY * len(criteria)):
+            key = self._key_of_many(inputs, criteria, samples)
         request = replace(request, cache_points=tuple(points), prefix_key=key)
         return request if has_siblings else for_samples(request, samples)
+
+    def _key_of_many(self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int) -> str:
+        """A key for each machine's worth of the task's calls. A few left over join other tasks'."""
+        ids = [criterion.id for criterion in inputs.rubric if not criterion.check]
+        a_key = max(_CALLS_A_KEY // samples, 1) * len(criteria)
+        before = ids.index(criteria[0].id) // a_key * a_key if criteria[0].id in ids else 0
+        are_few = (len(ids) - before) * samples < _CALLS_FOR_OWN_KEY * len(criteria)
+        if before and are_few and self.common_key:
+            return self.common_key
+        return f"{self.own_key}-{before}"
 
 
 def for_samples(request: Request, samples: int) -> Request:

@@ -47,7 +47,7 @@ class OfficialPrompt:
         opening = fill(self._source.partition(self.slots[-1])[0])
         fixed = len(re.split(slots, self._source, maxsplit=1)[0])
         prefixes = find_prefixes(opening, inputs, fixed, is_fenced=False)
-        return prefixes.on(request, inputs, len(criteria), samples)
+        return prefixes.on(request, inputs, criteria, samples)
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         judged, key = Judged(inputs.response), key_name(self.key)

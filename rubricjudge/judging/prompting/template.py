@@ -90,7 +90,7 @@ class TemplatePrompt:
         messages = [
             {"role": role, "content": asked.join(pieces)} for role, pieces in shared.pieces.items()
         ]
-        return shared.prefixes.on(Request(messages, shared.schema), inputs, len(criteria), samples)
+        return shared.prefixes.on(Request(messages, shared.schema), inputs, criteria, samples)
 
     def read(self, text: str, inputs: JudgeInput, criteria: Sequence[Criterion]) -> list[Verdict]:
         if self._many:
