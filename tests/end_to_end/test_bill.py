@@ -39,7 +39,11 @@ def test_the_bill_is_near_the_least_and_inside_the_dry_run(name, case, caplog):
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
-@pytest.mark.parametrize("case", [Case(tasks=4, criteria=14), Case("live", 4, "all")], ids=str)
+@pytest.mark.parametrize(
+    "case",
+    [Case(tasks=2), Case("live", 4, tasks=4), Case("live", 4, "all"), Case("batch", 4, tasks=4)],
+    ids=str,
+)
 def test_keys_keep_a_prefix_on_one_machine_and_others_off_it(case):
     bill = measure(PROVIDERS["routed"], case)
     assert bill.billed / bill.least < 1.15
@@ -128,3 +132,53 @@ def test_a_users_template_is_cached_too(rule, model, template, tmp_path):
     with serving(rule(1024)) as server:
         judge_at(server, model, options={"judge_prompt": path}).grade_many(tasks)
     assert excess(server) < 0.15
+
+
+def test_one_system_prompt_gets_one_key_however_long_the_tasks_are():
+    system = {"role": "system", "content": prose("Policy", 20_000)}
+    turns = [{"role": "user", "content": prose(f"Case {n}", 1000 * 10**n)} for n in (0, 1, 2)]
+    tasks = [{"prompt": [system, turn], "response": "Yes", "rubric": RUBRIC[:2]} for turn in turns]
+    with serving(Breakpoints(1024)) as server:
+        judge_at(server, "gpt-5.6").grade_many(tasks)
+    assert len({prompt.body["prompt_cache_key"] for prompt in server.prompts}) == 1
+    assert excess(server) < 0.05
+
+
+@marked
+@pytest.mark.parametrize("shared", ["turn", "passage", "instructions"])
+def test_healthbenchs_official_prompt_is_shared_between_tasks(rule, model, shared, tmp_path):
+    lease = prose("Lease", 20_000)
+    rules = lease if shared == "instructions" else "Read."
+    (path := tmp_path / "grader.txt").write_text(
+        f"{rules} Give criteria_met.\n<<conversation>>\nItem: <<rubric_item>>"
+    )
+    tasks = [
+        {
+            "context": [lease] if shared == "passage" else [],
+            "prompt": (lease if shared == "turn" else "") + prose(f"Question {n}", 2500),
+            "response": f"Answer {n}",
+            "rubric": RUBRIC[:2],
+        }
+        for n in range(6)
+    ]
+    with serving(rule(1024)) as server:
+        judge_at(server, model, concurrency=1, options={"judge_prompt": path}).grade_many(tasks)
+    assert excess(server) < 0.15
+
+
+@marked
+def test_of_samples_that_are_added_later_one_goes_first(rule, model, tmp_path):
+    tasks = list(tasks_of(Case(tasks=1, criteria=1), tmp_path))
+    with serving(rule(1024)) as server:
+        judge_at(server, model).grade_many(tasks)
+        server.prompts, server.billed = [], 0
+        judge_at(server, model, options={"samples": 5}).grade_many(tasks)
+    assert len(server.prompts) == 4 and excess(server) < 0.05
+
+
+def test_under_a_tight_limit_a_prefix_that_lay_unused_is_written_again(tmp_path):
+    tasks = list(tasks_of(Case(tasks=2), tmp_path))
+    with serving(Markers(1024)) as server:
+        grade_batch(judge_at(server, "claude-sonnet-5", options={"max_cost": 0.5}), tasks)
+    texts = [prompt.text for prompt in server.prompts]
+    assert len(server.jobs) > 8 and server.billed < 1.3 * least(server.rule, texts, 0.3)

@@ -1,16 +1,20 @@
 """Where the prefixes end that a prompt shares with other calls, for providers' prefix caches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rubricjudge.backends.calls import Request
+from rubricjudge.backends.messages import texts
 from rubricjudge.judging.inputs import JudgeInput
-from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks
+from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks, tools_text
+from rubricjudge.model.chat.transcript import entries
+from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.fence import fence
 from rubricjudge.model.hashing import short_hash
 
-# OpenAI serves about 15 requests a minute for one key from one machine. A task with this many
-# calls would leave no room there for a second.
+# OpenAI serves about this many requests a minute for one key from one machine.
+_CALLS_A_KEY = 15
+# A task with this many calls would leave no room there for a second.
 _CALLS_FOR_OWN_KEY = 8
 
 
@@ -37,24 +41,54 @@ class Prefixes:
     common_key: str | None
     own_key: str
 
-    def on(self, request: Request, inputs: JudgeInput, criteria: int) -> Request:
-        """The request, which asks about this many criteria, with the points worth writing."""
+    def on(
+        self, request: Request, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int
+    ) -> Request:
+        """The request, which is sent once for each sample, with the points worth writing."""
         asked = len(inputs.rubric) if inputs.reuse.criteria is None else inputs.reuse.criteria
         # Writing to a provider's cache costs extra, which only a second call earns back.
-        has_siblings = criteria < asked or bool(inputs.conditions)
-        last = self.own if has_siblings else max(self.common, default=0)
+        has_siblings = len(criteria) < asked or bool(inputs.conditions)
+        is_reread = has_siblings or samples > 1
+        last = self.own if is_reread else max(self.common, default=0)
         # A point inside a prefix that is written anyway costs nothing.
         points = sorted({at for at in (*self.common, self.likely, last) if 0 < at <= last})
-        keys = [self.common_key] if self.common_key else []
-        if has_siblings and (not keys or asked >= _CALLS_FOR_OWN_KEY * criteria):
-            keys.append(self.own_key)
-        return replace(request, cache_points=tuple(points), prefix_keys=tuple(keys))
+        key = self.common_key
+        if is_reread and (not key or asked * samples >= _CALLS_FOR_OWN_KEY * len(criteria)):
+            key = self._key_of_many(inputs, criteria, samples)
+        request = replace(request, cache_points=tuple(points), prefix_key=key)
+        return request if has_siblings else for_samples(request, samples)
+
+    def _key_of_many(self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int) -> str:
+        """A key for each machine's worth of the task's calls. A few left over join other tasks'."""
+        ids = [criterion.id for criterion in inputs.rubric if not criterion.check]
+        a_key = max(_CALLS_A_KEY // samples, 1) * len(criteria)
+        before = ids.index(criteria[0].id) // a_key * a_key if criteria[0].id in ids else 0
+        are_few = (len(ids) - before) * samples < _CALLS_FOR_OWN_KEY * len(criteria)
+        if before and are_few and self.common_key:
+            return self.common_key
+        return f"{self.own_key}-{before}"
 
 
-def find_prefixes(opening: str, inputs: JudgeInput, fixed: int = 0) -> Prefixes:
-    """`opening` is the text before the criteria. Every task has its first `fixed` characters."""
-    shared = list(_shared_points(opening, inputs, inputs.reuse.shared))
-    turn = max(conversation_blocks(inputs), key=len, default="")
+def for_samples(request: Request, samples: int) -> Request:
+    """A task's only request. Any other samples will read all of it, the criteria included."""
+    if samples == 1:
+        return request
+    text = "".join(texts(request.messages))
+    key = request.prefix_key or short_hash(text)
+    return replace(request, cache_points=(*request.cache_points, len(text)), prefix_key=key)
+
+
+def find_prefixes(
+    opening: str, inputs: JudgeInput, fixed: int, *, is_fenced: bool = True
+) -> Prefixes:
+    """`opening` is the text before the criteria. Every task has its first `fixed` characters.
+
+    A benchmark's own prompt isn't fenced: it shows the task's texts without our tags.
+    """
+    locate = _shared_points if is_fenced else _unfenced_points
+    shared = list(locate(opening, inputs, inputs.reuse.shared))
+    turns = conversation_blocks(inputs) if is_fenced else _unfenced_turns(inputs)
+    turn = max(turns, key=len, default="")
     likely = at + len(turn) if (at := opening.find(turn)) >= 0 else 0
     # Calls are routed by the prefix that the most tasks share, unless it is a small part.
     long_enough = (at for at in (fixed, *shared, likely) if 4 * at >= len(opening))
@@ -74,3 +108,25 @@ def _shared_points(opening: str, inputs: JudgeInput, lengths: Sequence[int]) -> 
         if place >= 0 and not any(0 <= later < place for later in places[index + 1 :]):
             yield from (place + n - before for n in lengths if before < n <= before + len(part))
         before += len(part)
+
+
+def _unfenced_turns(inputs: JudgeInput) -> list[str]:
+    tools = [tools_text(inputs)] if inputs.tools else []
+    return [*inputs.context, *tools, *(entry.text for entry in entries(inputs.prompt))]
+
+
+def _unfenced_points(opening: str, inputs: JudgeInput, lengths: Sequence[int]) -> Iterable[int]:
+    """As `_shared_points`. A length that ends among our tags counts up to the text before them."""
+    if not lengths:
+        return ()
+    fenced = "".join(shareable_parts(inputs))
+    points: dict[int, int] = {}
+    start = place = 0
+    for text in (*_unfenced_turns(inputs), inputs.response):
+        start, place = fenced.find(f">\n{text}\n</", start), opening.find(text, place)
+        if min(start, place) < 0:
+            break
+        start += len(">\n")
+        points |= {n: place + min(n - start, len(text)) for n in lengths if n > start}
+        start, place = start + len(text), place + len(text)
+    return points.values()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from rubricjudge.backends import faults, replies
 from rubricjudge.backends.batch.api import BatchFailed
@@ -17,7 +17,9 @@ from rubricjudge.backends.batch.routes import batch_api
 from rubricjudge.backends.cache import CacheStore, open_cache
 from rubricjudge.backends.calls import Failure, Reply, Request
 from rubricjudge.backends.loop import Flow, submit
+from rubricjudge.backends.providers import wording
 from rubricjudge.backends.providers.retirement import warn_if_retiring
+from rubricjudge.backends.records.packing import Sent
 from rubricjudge.backends.records.pieces import Pieces
 from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.structured import FormatFallback
@@ -56,6 +58,13 @@ _NO_TOOLS = Fault(
 _LEFT_RUNNING = "Batches go on running at the provider; the same command collects their answers."
 
 
+class _Due(NamedTuple):
+    """How many of a task's criteria, and how many samples, are still to be asked."""
+
+    criteria: int
+    samples: int
+
+
 class BatchRun:
     """Making one validates the judge and sends nothing. `grader` is one built from `config`."""
 
@@ -81,6 +90,7 @@ class BatchRun:
         self._tries = min(_MOST_TRIES, 1 + self._endpoint.retries)
         self._retries: dict[str, RetryState] = {}  # by cache key
         self._awaited: set[str] = set()  # the names of batches that haven't ended
+        self._was_full = False  # whether the budget or the provider left rows out of this round
         self._has_waited_for_other = False
 
     def fill_cache(self, read: Callable[[], Spool[Task] | list[Task]]) -> None:
@@ -91,6 +101,7 @@ class BatchRun:
             self._round((tasks[at] for at in order), self._run_state)
             while self._awaited or (self._budget and self._budget.is_full):
                 self._wait()
+                self._primer.next_round(was_full=self._was_full)
                 self._round((tasks[at] for at in order), RunState())
         except KeyboardInterrupt:
             self._say(_LEFT_RUNNING)
@@ -121,10 +132,9 @@ class BatchRun:
             raise RunStopped(self._submitter.fault(error)) from None
 
     def _round(self, tasks: Iterable[Task], lookups: RunState) -> None:
-        ended, self._awaited = self._awaited, set()
+        ended, self._awaited, self._was_full = self._awaited, set(), False
         if self._budget:
             self._budget.is_full = False
-        self._primer.start_round()
         with self._journal.held():
             for item in self._grader.shared_prefixes().look_ahead(tasks):
                 assert isinstance(item, tuple)
@@ -148,10 +158,15 @@ class BatchRun:
             self._run_state.stop(lookups.stopped)
         missing = self._grader.still_to_ask(inputs, known)
         inputs.reuse.shared = shared
-        for sample in self._samples:
-            keyed = {sample.key(inputs, criterion): criterion for criterion in missing}
-            due = {k: c for k, c in keyed.items() if self._is_due(sample, inputs, k, c)}
-            self._ask(inputs, due)
+        asked = [due for sample in self._samples if (due := self._due(sample, inputs, missing))]
+        for due in asked:
+            self._ask(inputs, due, len(asked))
+
+    def _due(
+        self, sample: CachedEvaluator, inputs: JudgeInput, missing: list[Criterion]
+    ) -> dict[str, Criterion]:
+        keyed = {sample.key(inputs, criterion): criterion for criterion in missing}
+        return {k: c for k, c in keyed.items() if self._is_due(sample, inputs, k, c)}
 
     def _is_due(
         self, sample: CachedEvaluator, inputs: JudgeInput, key: str, criterion: Criterion
@@ -160,6 +175,8 @@ class BatchRun:
         if sample.lookup(inputs, criterion, self._run_state):
             return False
         if call := self._journal.call_about(key):
+            if call.primed_in is not None and not self._primer.knows(call.id):
+                self._primer.resume(call, self._fully_marked(inputs, call.criteria))
             if call.outcome is None:
                 self._awaited.add(call.batch)
                 return False
@@ -181,10 +198,11 @@ class BatchRun:
         verdicts, retry = self._reader.read(outcome, inputs, call.criteria, earlier[0])
         if self._budget:
             self._budget.settle(call, outcome)
+        self._primer.answered(call.id, outcome)
+        sent = {id: self._requests.exchanges(key, call.id, outcome) for id, key in keys.items()}
         if isinstance(outcome, Reply):
             self._run_state.record(outcome.usage)
-            self._primer.answered(call.id, outcome.usage)
-        elif self._format.weaken(call.mode, outcome):
+        elif self._falls_back(call, next(iter(sent.values())), outcome):
             retry = replace(retry, tries=earlier[0].tries, is_final=False)
         elif retry.fault and retry.fault.kind in faults.ENDS_RUN:
             self._run_state.stop(retry.fault)
@@ -192,7 +210,6 @@ class BatchRun:
         # A call's usage goes with its first verdict, so that sums count it once.
         unbilled = sum((each.usage for each in earlier), paid)
         asked = {criterion.id: criterion for criterion in call.criteria}
-        sent = {id: self._requests.exchanges(key, call.id, outcome) for id, key in keys.items()}
         for verdict in verdicts:
             result = VerdictResult(verdict, unbilled, sent[verdict.id])
             sample.store(inputs, asked.pop(verdict.id), result, self._run_state)
@@ -209,22 +226,35 @@ class BatchRun:
         self._journal.forget_call(call)
         return {keys[verdict.id] for verdict in verdicts}
 
-    def _ask(self, inputs: JudgeInput, questions: Mapping[str, Criterion]) -> None:
+    def _falls_back(self, call: Call, exchanges: list[Sent], failure: Failure) -> bool:
+        """Whether the row was rejected over something that we will now send in another way."""
+        is_cured = bool(exchanges) and self._cure(exchanges[-1], failure)
+        return is_cured or self._format.weaken(call.mode, failure)
+
+    def _cure(self, sent: Sent, failure: Failure) -> bool:
+        is_cured = self._api.fallbacks.cure((sent.messages, sent.params), failure)
+        if is_cured and faults.complains(failure, wording.CACHING):
+            self._primer.give_up()
+        return is_cured
+
+    def _ask(self, inputs: JudgeInput, questions: Mapping[str, Criterion], samples: int) -> None:
         """Criteria share a call only if they are to be asked in the same way."""
 
         def manner(key: str) -> RetryState:
             return replace(self._retries.get(key, _UNTRIED), usage=_UNTRIED.usage)
 
+        due = _Due(len(questions), samples)
         for retry, alike in groupby(questions, manner):
             size = retry.size or self._chat.criteria_per_call
             while keys := list(islice(alike, size)):
-                self._add_row(inputs, {key: questions[key] for key in keys}, retry, len(questions))
+                self._add_row(inputs, {key: questions[key] for key in keys}, retry, due)
 
     def _add_row(
-        self, inputs: JudgeInput, questions: Mapping[str, Criterion], retry: RetryState, due: int
+        self, inputs: JudgeInput, questions: Mapping[str, Criterion], retry: RetryState, due: _Due
     ) -> None:
         submitter, criteria = self._submitter, list(questions.values())
         if not self._may_submit():
+            self._was_full = True
             return
         request = self._request(inputs, criteria, due)
         if retry.unread:
@@ -239,6 +269,7 @@ class BatchRun:
             self._retries.update(dict.fromkeys(questions, RetryState(fault, is_final=True)))
         elif submitter.has_room(line):
             call = Call(submitter.next_id(), submitter.name, criteria, self._format.mode)
+            call = replace(call, primed_in=self._primer.round) if primes else call
             hour = primes and self._api.cache_rule.kind == "markers"
             if not self._budget or self._budget.admit(call, request, retry.room, for_an_hour=hour):
                 self._primer.submitted(call.id, request)
@@ -249,14 +280,18 @@ class BatchRun:
             self._dispatch()
             self._add_row(inputs, questions, retry, due)
 
-    def _request(self, inputs: JudgeInput, criteria: list[Criterion], due: int) -> Request:
+    def _request(self, inputs: JudgeInput, criteria: list[Criterion], due: _Due) -> Request:
         """A task's only row marks the task's own prefix only if an earlier round wrote that."""
-        inputs.reuse.criteria = None
-        request = self._chat.prompt.request(inputs, criteria)
+        request = self._fully_marked(inputs, criteria)
         if self._primer.has_written(request):
             return request
-        inputs.reuse.criteria = due
-        return self._chat.prompt.request(inputs, criteria)
+        inputs.reuse.criteria = due.criteria
+        return self._chat.prompt.request(inputs, criteria, due.samples)
+
+    def _fully_marked(self, inputs: JudgeInput, criteria: list[Criterion]) -> Request:
+        """The request as it would be if all of the task's questions were still to be asked."""
+        inputs.reuse.criteria = None
+        return self._chat.prompt.request(inputs, criteria, len(self._samples))
 
     def _may_submit(self) -> bool:
         is_held_back = self._run_state.stopped or (self._budget and self._budget.is_full)
@@ -273,7 +308,8 @@ class BatchRun:
             warn_if_retiring(self._endpoint)
             self._primer.warn_if_live_is_cheaper()
         try:
-            self._submitter.dispatch()
+            # A refused batch stays awaited, with nothing to wait for, so another round follows.
+            self._was_full |= not self._submitter.dispatch(self._cure)
         except BatchFailed as error:
             self._run_state.stop(self._submitter.fault(error))
             self._awaited.discard(name)

@@ -10,7 +10,7 @@ from rubricjudge.testing import FakeReply
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*`ReadOnly` qualifier")
 TEXT = "Some rule. " * 2000
-REQUEST = Request([{"role": "user", "content": TEXT}], cache_points=(20_000,), prefix_keys=("k",))
+REQUEST = Request([{"role": "user", "content": TEXT}], cache_points=(20_000,), prefix_key="k")
 GATEWAY = "http://127.0.0.1:1/v1"
 RUBRIC = [f"Names {n}" for n in range(17)]
 
@@ -35,6 +35,11 @@ def prepare(model, request=REQUEST, **more):
         ("groq/openai/gpt-oss-120b", None, "automatic", 1024, False),
         ("gemini-3.8-flash", GATEWAY, "automatic", 4096, False),
         ("anthropic/claude-haiku-4.5", GATEWAY, "markers", 4096, False),
+        ("Qwen3.5-Claude-Distilled", GATEWAY, "automatic", 1024, False),
+        ("ollama_chat/qwen3.5-claude-distilled", None, "automatic", 1024, False),
+        ("team/claude-sonnet-5", GATEWAY, "markers", 1024, False),
+        ("anthropic/claude-unlisted", "https://openrouter.ai/api/v1", "markers", 1024, False),
+        ("anthropic/claude-unlisted", None, "markers", 1024, False),
         ("bedrock/us.anthropic.claude-sonnet-5", None, "markers", 1024, False),
     ],
 )
@@ -51,6 +56,7 @@ def test_no_key_goes_to_a_server_named_by_a_variable(monkeypatch):
 def test_the_users_own_caching_parameters_win():
     given = {"prompt_cache_key": "mine", "prompt_cache_retention": "24h"}
     assert prepare("gpt-5.6", params=given)[1] == {}
+    assert prepare("gpt-5.6", params={"extra_body": given})[1] == {}
 
 
 def test_a_model_under_test_keeps_implicit_caching_only_in_a_chat():
@@ -114,8 +120,14 @@ def warnings_of(fake, caplog, *, model="gpt-5.4", context=TEXT, share=0.0, **opt
 
 def test_missing_cache_hits_are_said_early_and_once(fake, caplog):
     [warning] = warnings_of(fake, caplog)
-    assert "gpt-5.4 reported 0 cached input tokens in 12 calls" in warning
+    assert "gpt-5.4 reported 0 cached input tokens in the last 12 calls" in warning
     assert "$0.1" in warning and "--criteria-per-call all" in warning
+
+
+def test_a_good_start_does_not_hide_later_misses(fake, caplog):
+    fake.script = lambda r: FakeReply(cached_tokens=len(r.text) // 4 if r.number < 100 else 0)
+    fake.judge(model="gpt-5.4").grade("0", [f"Names {n}" for n in range(140)], prompt=TEXT)
+    assert "in the last 32 calls" in caplog.text
 
 
 @pytest.mark.parametrize(
