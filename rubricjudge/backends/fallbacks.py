@@ -11,7 +11,7 @@ from rubricjudge.backends.calls import Endpoint, Failure, Reply
 from rubricjudge.backends.providers import wording
 from rubricjudge.model.chat.parts import Message
 
-Sent = tuple[Sequence[Message], Mapping[str, Any]]
+Outgoing = tuple[Sequence[Message], Mapping[str, Any]]
 
 _CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _INSTRUCTING = ("system", "developer")
@@ -22,7 +22,7 @@ _log = logging.getLogger("rubricjudge")
 @dataclass(frozen=True)
 class _Fallback:
     complaint: re.Pattern[str]
-    change: Callable[[Sequence[Message], Mapping[str, Any]], Sent]
+    change: Callable[[Sequence[Message], Mapping[str, Any]], Outgoing]
     news: str
 
 
@@ -35,12 +35,12 @@ class Fallbacks:
         self._offered += [_STREAMING] if endpoint.is_direct and can_stream else []
         self._taken: list[_Fallback] = []
 
-    def apply(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Sent:
+    def apply(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
         for fallback in self._taken:
             messages, params = fallback.change(messages, params)
         return messages, params
 
-    def cure(self, sent: Sent, outcome: Reply | Failure) -> bool:
+    def cure(self, sent: Outgoing, outcome: Reply | Failure) -> bool:
         """True if `outcome` is a rejection of `sent` that `apply` will avoid from now on."""
         if isinstance(outcome, Reply):
             return False
@@ -53,7 +53,7 @@ class Fallbacks:
         return False
 
 
-def _without_system(messages: Sequence[Message], params: Mapping[str, Any]) -> Sent:
+def _without_system(messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
     """Instructions go at the start of the next user's turn, or of a new one."""
     turns: list[Message] = []
     is_open = False  # whether the last turn is made of instructions alone
@@ -78,7 +78,7 @@ def _blocks(content: str | list[Any], ending: str = "") -> list[Any]:
     return [{"type": "text", "text": content + ending}] if isinstance(content, str) else content
 
 
-def _without_caching(messages: Sequence[Message], params: Mapping[str, Any]) -> Sent:
+def _without_caching(messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
     turns = [{**message, "content": _unmarked(message.get("content"))} for message in messages]
     kept = {name: value for name, value in params.items() if not name.startswith("prompt_cache_")}
     return (turns if turns != list(messages) else messages), kept
@@ -93,12 +93,12 @@ def _unmarked(content: Any) -> Any:
     return blocks
 
 
-def _without_max_tokens(messages: Sequence[Message], params: Mapping[str, Any]) -> Sent:
+def _without_max_tokens(messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
     names = {"max_tokens": "max_completion_tokens"}
     return messages, {names.get(name, name): value for name, value in params.items()}
 
 
-def _streamed(messages: Sequence[Message], params: Mapping[str, Any]) -> Sent:
+def _streamed(messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
     return messages, {"stream_options": {"include_usage": True}, **params, "stream": True}
 
 

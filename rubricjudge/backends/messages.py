@@ -1,10 +1,11 @@
-"""The messages that go out: making them sendable, marking their prefixes and sizing them."""
+"""The messages that go out: making them sendable, and sizing and comparing their text."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rubricjudge.model.chat.parts import Message
 
+SCHEMA_TOKENS = 150  # what a reply's schema adds to a prompt, about
 _FRAMING = 16  # tokens around a message
 
 
@@ -29,6 +30,19 @@ def estimated_tokens(messages: Sequence[Message]) -> int:
 def most_tokens(messages: Sequence[Message], schema: object = None) -> int:
     """An upper bound: one token for every byte."""
     return 4 * estimated_tokens(messages) + _FRAMING * len(messages) + len(str(schema or ""))
+
+
+def joined_text(messages: Sequence[Message]) -> str:
+    return "".join(texts(messages))
+
+
+def characters_in(messages: Sequence[Message]) -> int:
+    return sum(map(len, texts(messages)))
+
+
+def opening_hashes(text: str, shortest: int) -> list[int]:
+    """Of the first `shortest` characters, then twice as many, and so on. Like texts share some."""
+    return [hash(text[: shortest << n]) for n in range((len(text) // shortest).bit_length())]
 
 
 def texts(messages: Sequence[Message]) -> Iterator[str]:

@@ -5,7 +5,7 @@ one server, and a new task goes where the longest opening of its prompt has been
 """
 
 import logging
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from time import monotonic
@@ -13,7 +13,10 @@ from weakref import ref
 
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Endpoint, Failure, Reply
-from rubricjudge.backends.messages import texts
+from rubricjudge.backends.messages import (
+    joined_text,
+    opening_hashes,
+)
 from rubricjudge.backends.secrets import public_url
 from rubricjudge.backends.transports import Transport
 from rubricjudge.model.chat.parts import Message
@@ -123,8 +126,8 @@ class Replicas:
         if held := [each for each in own.holders if each in live]:
             return held[0]
         # The system message is left out, as all of a judge's requests share it.
-        text = "".join(texts([each for each in messages if each["role"] != "system"]))
-        openings = [self._prefix(key) for key in _openings(text)]
+        text = joined_text([each for each in messages if each["role"] != "system"])
+        openings = [self._prefix(key) for key in opening_hashes(text, _SHORTEST_OPENING)]
         chosen = min(_holders(openings, live), key=lambda each: (each.in_flight, each.last_chosen))
         chosen.last_chosen = next(self._turns)
         for prefix in (own, *openings):
@@ -143,12 +146,6 @@ class Replicas:
 def _weakly(task: Hashable) -> Hashable:
     """A key that doesn't keep a task's texts in memory. A call with no task has one of its own."""
     return ref(task) if hasattr(task, "__weakref__") else task or object()
-
-
-def _openings(text: str) -> Iterable[int]:
-    """Hashes of the first 1K, 2K, 4K... characters."""
-    doublings = range((len(text) // _SHORTEST_OPENING).bit_length())
-    return (hash(text[: _SHORTEST_OPENING << n]) for n in doublings)
 
 
 def _holders(openings: Sequence[_Prefix], live: Sequence[Replica]) -> Sequence[Replica]:

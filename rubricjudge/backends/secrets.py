@@ -23,7 +23,7 @@ _SECRET_VARIABLE = re.compile(r"(key|token|sig)s?(?![a-z])|secret|passw|credenti
 # A shorter value, such as the stand-in key "x", also occurs inside ordinary words.
 _DISTINCTIVE_LENGTH = 8
 _HEADERS = ("extra_headers", "headers")  # Any header may hold a credential.
-_HIDDEN = "[hidden]"
+HIDDEN = "[hidden]"
 # `_SECRET_NAME` is broad, since storing a key is worse than hiding a setting. This one is narrow,
 # since sharing another model's verdicts is worse than paying again. It reads names in snake case.
 _CREDENTIAL_NAME = re.compile(
@@ -116,9 +116,9 @@ def scrub(text: str, endpoint: Endpoint) -> str:
     """The text without any key that a request to this endpoint could have carried."""
     for secret in sorted(spellings_of_secrets(endpoint), key=len, reverse=True):
         if len(secret) >= _DISTINCTIVE_LENGTH:
-            text = text.replace(secret, _HIDDEN)
+            text = text.replace(secret, HIDDEN)
         else:
-            text = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w|\.\w)", _HIDDEN, text)
+            text = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w|\.\w)", HIDDEN, text)
     return text
 
 

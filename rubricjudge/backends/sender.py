@@ -20,7 +20,7 @@ from rubricjudge.backends.calls import (
     Request,
     SentRequest,
 )
-from rubricjudge.backends.fallbacks import Fallbacks, Sent
+from rubricjudge.backends.fallbacks import Fallbacks, Outgoing
 from rubricjudge.backends.messages import sendable
 from rubricjudge.backends.providers.caching import PrefixCaching
 from rubricjudge.backends.replicas import Replica, Replicas
@@ -128,7 +128,7 @@ class Sender:
                 call.raise_if_stopped()
                 ticket = await self.pacer.admit(call.messages, call.run_state)
                 call.raise_if_stopped()
-                mode, sent = self._format.mode, self.as_sent(call)
+                mode, sent = self._format.mode, self._as_sent(call)
                 if self._meter:
                     outcome = await self._send_within_budget(self._meter, call, sent)
                 else:
@@ -141,7 +141,7 @@ class Sender:
                 if not (is_cured or (has_format and self._format.weaken(mode, outcome))):
                     return outcome
 
-    def as_sent(self, call: Call) -> Sent:
+    def _as_sent(self, call: Call) -> Outgoing:
         """The messages and parameters, in the strongest form that the server hasn't rejected."""
         schema, shape = call.request.schema, {}
         if schema and self._sends_format:
@@ -151,7 +151,9 @@ class Sender:
         params = {**call.caching, **tools, **self._endpoint.params, **shape, **call.room}
         return self._fallbacks.apply(call.messages, params)
 
-    async def _send_within_budget(self, meter: Meter, call: Call, sent: Sent) -> Reply | Failure:
+    async def _send_within_budget(
+        self, meter: Meter, call: Call, sent: Outgoing
+    ) -> Reply | Failure:
         quote = meter.quote(*sent)
         if not await meter.budget.reserve(quote, call.run_state):
             quote = await self._wait_for_room(meter, call, sent)
@@ -162,7 +164,7 @@ class Sender:
             meter.settle(quote, outcome)
         return outcome
 
-    async def _wait_for_room(self, meter: Meter, call: Call, sent: Sent) -> Reservation:
+    async def _wait_for_room(self, meter: Meter, call: Call, sent: Outgoing) -> Reservation:
         """Calls wait in a queue, so that a settlement wakes the first and not all of them."""
         budget, run_state = meter.budget, call.run_state
         call.raise_if_stopped()
@@ -176,7 +178,7 @@ class Sender:
                 call.raise_if_stopped()
                 await self.pacer.slots.unless_stopped(budget.next_settlement(), run_state)
 
-    async def _send(self, call: Call, sent: Sent) -> Reply | Failure:
+    async def _send(self, call: Call, sent: Outgoing) -> Reply | Failure:
         if call.answers is None:
             call.answers = call.breaker.answers
         call.breaker.in_flight.append(call.task)
@@ -192,10 +194,10 @@ class Sender:
         call.usage += outcome.usage
         call.exchanges.append(Exchange(*sent, outcome))
         call.run_state.record(outcome.usage)
-        self._caching.observe(call.request, sent_at, outcome, call.run_state)
+        self._caching.observe(call.request, sent_at, outcome)
         return replies.unless_aborted(outcome)
 
-    async def _send_to_a_replica(self, call: Call, sent: Sent) -> Reply | Failure:
+    async def _send_to_a_replica(self, call: Call, sent: Outgoing) -> Reply | Failure:
         while True:
             replica = self._replicas.choose(call.request.messages, call.task, call.failed_on)
             outcome: Reply | Failure | None = None

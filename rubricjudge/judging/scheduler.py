@@ -9,6 +9,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
+from rubricjudge.backends.messages import opening_hashes
 from rubricjudge.judging.evaluators.base import Evaluator, in_batches
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.prompting.cache_points import shareable_parts
@@ -113,12 +114,6 @@ def _context(task: Task | JudgeInput) -> str:
     return "\n".join([*task.context, *(entry.text for entry in entries(task.prompt))])
 
 
-def _openings(text: str) -> list[int]:
-    """Hashes of the first 2K, 4K, 8K... characters. Texts that start alike share some."""
-    lengths = (WORTH_SHARING << n for n in range((len(text) // WORTH_SHARING).bit_length()))
-    return [hash(text[:length]) for length in lengths]
-
-
 def _prefixes_of(inputs: JudgeInput, always_asked: Sequence[Criterion]) -> list[int]:
     """Hashes of the prefixes that other tasks may share, then of the one all its calls share."""
     context = _context(inputs)
@@ -130,7 +125,9 @@ def _prefixes_of(inputs: JudgeInput, always_asked: Sequence[Criterion]) -> list[
     text = "".join(shareable_parts(inputs)) if inputs.reuse.shared else ""
     shared = [hash(text[:length]) for length in inputs.reuse.shared]
     files = inputs.files.key if inputs.files else None
-    return list(dict.fromkeys([*_openings(context), *shared, hash((whole, files))]))
+    return list(
+        dict.fromkeys([*opening_hashes(context, WORTH_SHARING), *shared, hash((whole, files))])
+    )
 
 
 def shared_contexts_together(tasks: Iterable[Task]) -> list[int] | None:
@@ -139,7 +136,7 @@ def shared_contexts_together(tasks: Iterable[Task]) -> list[int] | None:
     ranks: dict[int, tuple[int, ...]] = {}
     position = -1
     for position, task in enumerate(tasks):
-        if openings := _openings(_context(task)):
+        if openings := opening_hashes(_context(task), WORTH_SHARING):
             ranks[position] = tuple(first_seen.setdefault(key, position) for key in openings)
     if not ranks:
         return None

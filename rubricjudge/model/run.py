@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from rubricjudge.display.text import counted
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.usage import Usage, add_dollars
 from rubricjudge.model.verdict import Fault
@@ -31,7 +32,7 @@ class RunState:
         """With their commonest causes. Empty if there were none."""
         counts = self.retries.copy()
         total, kinds = counts.total(), ", ".join(kind for kind, _ in counts.most_common(2))
-        return f"{total:,} {'retry' if total == 1 else 'retries'} ({kinds})" if total else ""
+        return f"{counted(total, 'retry', 'retries')} ({kinds})" if total else ""
 
     def stop(self, fault: Fault) -> None:
         """Only the first fault is kept."""

@@ -6,7 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rubricjudge.backends.loop import submit
-from rubricjudge.backends.messages import estimated_tokens, texts
+from rubricjudge.backends.messages import (
+    SCHEMA_TOKENS,
+    estimated_tokens,
+    joined_text,
+)
 from rubricjudge.backends.providers.models import CacheRule, cache_rule, caches_in_batches
 from rubricjudge.backends.providers.prices import (
     BATCH_SHARE_OF_PRICE,
@@ -29,7 +33,6 @@ _FREE = Price(input=0, output=0)
 _ON_THIS_MACHINE = CacheRule("automatic", 1024)
 # No tokenizer is loaded. Our count assumes four bytes a token; the range allows three to five.
 _FEWEST_TOKENS, _MOST_TOKENS = 4 / 5, 4 / 3
-_SCHEMA_TOKENS = 150
 _BLOCK = 256  # characters
 _BLOCKS_REMEMBERED = 1_000_000
 
@@ -141,7 +144,7 @@ class _PrefixCache:
         """The share of this call's prompt that is cached already. All of it is then added."""
         if len(self._seen) > _BLOCKS_REMEMBERED:
             self._seen.clear()
-        text = "".join(texts(call.messages))
+        text = joined_text(call.messages)
         openings = set(_openings(call.model, text))
         held = len(openings & self._seen)
         self._seen |= openings
@@ -172,7 +175,7 @@ class _Ends:
         rule = self._rule(call)
         tokens = estimated_tokens(call.messages)
         self.replies.update(call.output_tokens)
-        most, written = round(tokens * _MOST_TOKENS) + _SCHEMA_TOKENS, call.output_tokens[1]
+        most, written = round(tokens * _MOST_TOKENS) + SCHEMA_TOKENS, call.output_tokens[1]
         price = self._price(call, most)
         if self.is_batch and is_first and rule and rule.kind == "markers":
             price = for_an_hour(price)

@@ -137,7 +137,7 @@ class GradingRun:
         order = shared_contexts_together(gradable(tasks, self._config.options))
         self._tasks, self.total = tasks, len(tasks)
         if self._batches:
-            self._batches.fill_cache(lambda: tasks)
+            self._batches.fill_cache(tasks)
         else:
             self._order = order
 

@@ -5,12 +5,12 @@ from time import monotonic
 from typing import Any
 
 from rubricjudge.backends.calls import Endpoint, Reply, Request
-from rubricjudge.backends.providers.hits import HitMonitor, characters_in, prefix_hashes
+from rubricjudge.backends.messages import characters_in
+from rubricjudge.backends.providers.hits import HitMonitor, prefix_hashes
 from rubricjudge.backends.providers.markers import cache_params, marked_messages
 from rubricjudge.backends.providers.models import CacheRule, cache_rule
 from rubricjudge.backends.providers.retirement import warn_if_retiring
 from rubricjudge.model.chat.parts import Message
-from rubricjudge.model.run import RunState
 
 _KEPT_SECONDS = 240.0  # Providers keep a prefix for five minutes or more after its last use.
 _REMEMBERED = 8192
@@ -43,7 +43,7 @@ class PrefixCaching:
         params = cache_params(request, self._rule, self._endpoint.params)
         return marked_messages(request, self._rule), params
 
-    def observe(self, request: Request, sent_at: float, reply: Reply, run_state: RunState) -> None:
+    def observe(self, request: Request, sent_at: float, reply: Reply) -> None:
         """Called with each completion of a request that went out at the `monotonic` time given."""
         if not self._monitor.is_watching:
             return
@@ -56,4 +56,4 @@ class PrefixCaching:
             self._read[key] = first, max(last, sent_at)
         while len(self._read) > _REMEMBERED:
             del self._read[next(iter(self._read))]
-        self._monitor.record(held, characters_in(request), reply.usage)
+        self._monitor.record(held, characters_in(request.messages), reply.usage)

@@ -4,7 +4,9 @@ import logging
 from collections import deque
 
 from rubricjudge.backends.calls import Endpoint, Request
-from rubricjudge.backends.messages import texts
+from rubricjudge.backends.messages import (
+    joined_text,
+)
 from rubricjudge.backends.providers.markers import cacheable_points, routing_key
 from rubricjudge.backends.providers.models import CacheRule
 from rubricjudge.backends.providers.prices import cache_discount
@@ -26,7 +28,7 @@ _log = logging.getLogger("rubricjudge")
 def prefix_hashes(request: Request, rule: CacheRule) -> dict[int, int]:
     """The length of each prefix that the provider could cache, by its hash, shortest first."""
     points = cacheable_points(request, rule)
-    text = "".join(texts(request.messages)) if points else ""
+    text = joined_text(request.messages) if points else ""
     route = routing_key(request, rule)  # Requests with different keys go to different machines.
     return {hash((route, request.schema, text[:point])): point for point in points}
 
@@ -67,7 +69,3 @@ class HitMonitor:
             f"{len(self._planned)} calls, where about {planned:,} were planned. At the live "
             f"price, that has cost at least {dollars(lost)} more so far. {self._cure}"
         )
-
-
-def characters_in(request: Request) -> int:
-    return sum(map(len, texts(request.messages)))

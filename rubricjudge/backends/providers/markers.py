@@ -4,7 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rubricjudge.backends.calls import Request
-from rubricjudge.backends.messages import texts
+from rubricjudge.backends.messages import (
+    SCHEMA_TOKENS,
+    characters_in,
+    joined_text,
+)
 from rubricjudge.backends.providers.models import CacheRule
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.hashing import short_hash
@@ -12,14 +16,13 @@ from rubricjudge.model.hashing import short_hash
 _MOST_MARKERS = 4  # for both providers
 # A marker on too short a prefix does no harm, so sizes are taken at their largest.
 _FEWEST_BYTES_A_TOKEN = 3
-_SCHEMA_TOKENS = 150
 _KEYED_CHARACTERS = 4096  # About 1,024 tokens, which is the least that OpenAI caches.
 
 
 def cacheable_points(request: Request, rule: CacheRule) -> list[int]:
     """The request's cache points, less those whose prefix is too short for the provider."""
-    least = (rule.smallest_prefix - _SCHEMA_TOKENS) * _FEWEST_BYTES_A_TOKEN
-    text = "".join(texts(request.messages)) if request.cache_points else ""
+    least = (rule.smallest_prefix - SCHEMA_TOKENS) * _FEWEST_BYTES_A_TOKEN
+    text = joined_text(request.messages) if request.cache_points else ""
     return [
         point
         for point in request.cache_points
@@ -40,7 +43,7 @@ def marked_messages(request: Request, rule: CacheRule, *, hour: bool = False) ->
     ends = {point: marker if point in points[-_MOST_MARKERS:] else {} for point in points}
     messages, start = [], 0
     for message in request.messages:
-        end = start + sum(map(len, texts([message])))
+        end = start + characters_in([message])
         inside = {point - start: ends[point] for point in points if start < point <= end}
         messages.append({**message, "content": _blocks(message, inside)} if inside else message)
         start = end
@@ -54,7 +57,7 @@ def routing_key(request: Request, rule: CacheRule) -> str | None:
     if rule.kind == "automatic":
         return request.prefix_key
     # The shortest cacheable prefix, so that all requests that could share one do.
-    return short_hash("".join(texts(request.messages))[: min(points[0], _KEYED_CHARACTERS)])
+    return short_hash(joined_text(request.messages)[: min(points[0], _KEYED_CHARACTERS)])
 
 
 def cache_params(request: Request, rule: CacheRule, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,7 +80,7 @@ def _blocks(message: Message, ends: Mapping[int, Mapping[str, Any]]) -> list[Mes
     content = message["content"]
     parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
     blocks: list[Message] = []
-    start, length = 0, sum(map(len, texts([message])))
+    start, length = 0, characters_in([message])
     for part in parts:
         if text := part.get("text"):
             cuts = [end - start for end in ends if start < end < start + len(text)]

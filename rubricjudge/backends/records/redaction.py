@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from rubricjudge.backends.calls import Endpoint
-from rubricjudge.backends.secrets import public_params, scrub, spellings_of_secrets
+from rubricjudge.backends.secrets import HIDDEN, public_params, scrub, spellings_of_secrets
 
-_HIDDEN = "[hidden]"
 # These hold no credential, though names in them, or their own, may look like one's.
 _NEVER_SECRET = ("response_format", "output_config", "prompt_cache_key")
 _LONGEST_STAND_IN = 7
@@ -64,6 +63,6 @@ def _marked(sent: Any, public: Any) -> Any:
     if not isinstance(sent, Mapping):
         return public
     return {
-        name: _marked(value, public[name]) if name in public else _HIDDEN if value else value
+        name: _marked(value, public[name]) if name in public else HIDDEN if value else value
         for name, value in sent.items()
     }

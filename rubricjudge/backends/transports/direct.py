@@ -76,5 +76,5 @@ def _warn_if_another_model(asked: str, answered: str) -> None:
 
 def _may_be_ollama(answer: bytes, messages: Sequence[Message], reply: Reply) -> bool:
     """A proxy may drop the fingerprint, so a count that looks cut is also a reason to ask."""
-    looks_cut = is_round(reply.usage.input_tokens) or is_in_doubt(messages, reply)
-    return looks_cut or _OLLAMAS_FINGERPRINT in answer
+    is_ollama = _OLLAMAS_FINGERPRINT in answer
+    return is_ollama or is_round(reply.usage.input_tokens) or is_in_doubt(messages, reply)

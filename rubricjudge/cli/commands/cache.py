@@ -14,7 +14,7 @@ from typer import Context, Option, Typer
 from rubricjudge.backends import cache
 from rubricjudge.cli.exits import print_json, say
 from rubricjudge.cli.flags.common import CacheDir, Json
-from rubricjudge.display.text import plain
+from rubricjudge.display.text import counted, plain
 from rubricjudge.model.errors import InputError
 from rubricjudge.reports.terminal.layout import console
 
@@ -66,7 +66,7 @@ def prune(
     folder = _folder(context, cache_dir)
     removed = cache.Cache(folder).prune(older_than=age, model=model) if cache.exists(folder) else 0
     hint = " `rubricjudge cache` lists its models." if model and not removed else ""
-    say(f"Removed {removed:,} {'entry' if removed == 1 else 'entries'} from {folder}.{hint}")
+    say(f"Removed {counted(removed, 'entry', 'entries')} from {folder}.{hint}")
 
 
 @app.command()

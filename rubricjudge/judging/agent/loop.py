@@ -11,7 +11,10 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from rubricjudge.backends.calls import CallFailed, Endpoint, Request
 from rubricjudge.backends.client import Client
-from rubricjudge.backends.messages import estimated_tokens, texts
+from rubricjudge.backends.messages import (
+    characters_in,
+    estimated_tokens,
+)
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.backends.records.packing import Sent
@@ -123,7 +126,7 @@ class AgentLoop:
         # A verdict is likely at once if every file was shown, and due once the tools are used up.
         steps = len(self._steps)
         may_go_on = steps < self._files.max_steps and (steps or not self._files.inline)
-        length = sum(map(len, texts(self._messages)))
+        length = characters_in(self._messages)
         last, self._cached = self._cached, length if may_go_on else 0
         points = tuple(sorted({*self._first.cache_points, *filter(None, (last, self._cached))}))
         return replace(self._first, messages=self._messages, cache_points=points)

@@ -69,7 +69,7 @@ def base_url_of(endpoint: Endpoint) -> str | None:
 class ChatEvaluator:
     def __init__(self, client: Client, criteria_per_call: int | None, options: Options) -> None:
         self._client = client
-        self._endpoint = endpoint = client.endpoint
+        self.endpoint = endpoint = client.endpoint
         self._has_own_prompt = options.judge_prompt is not None
         self._samples, self._warmer = options.samples, PrefixWarmer()
         self.prompt = _load_prompt(options, many=criteria_per_call != 1)
@@ -83,10 +83,6 @@ class ChatEvaluator:
             "show_weights": options.show_weights or isinstance(self.prompt, HealthBenchPrompt),
             "prompt_sha256": self.prompt.sha256,
         }
-
-    @property
-    def endpoint(self) -> Endpoint:
-        return self._endpoint
 
     def cannot_ask(self, inputs: JudgeInput, criterion: Criterion) -> Fault | None:
         cure = "leave out --judge-prompt"
@@ -134,7 +130,7 @@ class ChatEvaluator:
             return [
                 call for item in criteria for call in self._agent_loop(inputs, item).plan_calls()
             ]
-        endpoint, request = self._endpoint, self.prompt.request(inputs, criteria, self._samples)
+        endpoint, request = self.endpoint, self.prompt.request(inputs, criteria, self._samples)
         output = assumed_output(endpoint, len(criteria))
         return [PlannedCall(endpoint.model, endpoint, request.messages, output, request=request)]
 
@@ -144,7 +140,7 @@ class ChatEvaluator:
     def _agent_loop(self, inputs: JudgeInput, criterion: Criterion) -> AgentLoop:
         assert isinstance(self.prompt, TemplatePrompt)
         asked = self.prompt.show(criterion, named=False)
-        return AgentLoop(self._endpoint, inputs, criterion, asked, self._samples)
+        return AgentLoop(self.endpoint, inputs, criterion, asked, self._samples)
 
     async def _ask(
         self, inputs: JudgeInput, batch: list[Criterion], run_state: RunState
@@ -172,7 +168,7 @@ class ChatEvaluator:
     @cached_property
     def _cache_rule(self) -> CacheRule:
         """Looked up at the first call, so that a run served by our cache doesn't read the table."""
-        return cache_rule(self._endpoint)
+        return cache_rule(self.endpoint)
 
 
 def _still_to_ask(batch: list[Criterion], verdicts: list[Verdict]) -> list[list[Criterion]]:

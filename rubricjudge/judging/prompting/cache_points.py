@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rubricjudge.backends.calls import Request
-from rubricjudge.backends.messages import texts
+from rubricjudge.backends.messages import (
+    joined_text,
+)
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting.conversation import conversation, conversation_blocks, tools_text
 from rubricjudge.model.chat.transcript import entries
@@ -73,7 +75,7 @@ def for_samples(request: Request, samples: int) -> Request:
     """A task's only request. Any other samples will read all of it, the criteria included."""
     if samples == 1:
         return request
-    text = "".join(texts(request.messages))
+    text = joined_text(request.messages)
     key = request.prefix_key or short_hash(text)
     return replace(request, cache_points=(*request.cache_points, len(text)), prefix_key=key)
 

@@ -9,7 +9,8 @@ import logging
 from typing import NamedTuple
 
 from rubricjudge.backends.calls import Endpoint, Failure, Reply, Request
-from rubricjudge.backends.providers.hits import HitMonitor, characters_in, prefix_hashes
+from rubricjudge.backends.messages import characters_in
+from rubricjudge.backends.providers.hits import HitMonitor, prefix_hashes
 from rubricjudge.backends.providers.models import CacheRule, caches_in_batches
 from rubricjudge.backends.providers.prices import BATCH_SHARE_OF_PRICE, cache_discount, price_for
 from rubricjudge.runs.batch.journal import Call
@@ -78,7 +79,7 @@ class Primer:
         return _is_worth_a_round(new, held, request)
 
     def submitted(self, id: str, request: Request) -> None:
-        prefixes, characters = prefix_hashes(request, self._rule), characters_in(request)
+        prefixes, characters = prefix_hashes(request, self._rule), characters_in(request.messages)
         if not self._can_hit:
             self._characters += characters
             self._repeated += _longest(prefixes, self._writing)
@@ -138,4 +139,4 @@ def _longest(prefixes: dict[int, int], among: set[int]) -> int:
 
 
 def _is_worth_a_round(gained: int, held: int, request: Request) -> bool:
-    return gained > _WORTH_WAITING * (characters_in(request) - (1 - _CACHED_PRICE) * held)
+    return gained > _WORTH_WAITING * (characters_in(request.messages) - (1 - _CACHED_PRICE) * held)

@@ -93,9 +93,8 @@ class BatchRun:
         self._was_full = False  # whether the budget or the provider left rows out of this round
         self._has_waited_for_other = False
 
-    def fill_cache(self, read: Callable[[], Spool[Task] | list[Task]]) -> None:
+    def fill_cache(self, tasks: Spool[Task] | list[Task]) -> None:
         """Only the first round's cache hits are the run's. Later ones are answers it paid for."""
-        tasks = read()
         order = shared_contexts_together(tasks) or range(len(tasks))
         try:
             self._round((tasks[at] for at in order), self._run_state)

@@ -74,9 +74,8 @@ _QUOTATION = re.compile(r""".*(?:["`]|(?<!\w)['>]) ?(\w.*)""")
 _LEFT_OPEN = re.compile(
     r"""["'`]? ?(?:[/?]|(?:only )?(?:if|when|unless|or|in part|partly|partially)\b)"""
 )
-_GOES_ON = re.compile(
-    r"""["'`]? ?(?::|with\b)"""
-)  # A heading or "met with", unless it's a verdict.
+# A heading or "met with", unless it's a verdict.
+_GOES_ON = re.compile(r"""["'`]? ?(?::|with\b)""")
 _CLAUSE_END = re.compile(
     r"""["'`)\] ]*(?:[,;.!(|}\n\u2013\u2014\u2705\u274c]|- |$|(?:because|since|and|but)\b)"""
 )
@@ -150,12 +149,11 @@ def _changed(afterword: str, chosen: Mapping[str, Chosen], judged: Judged) -> se
     """After the answer, the other label counts in more ways, as in "Changing to unmet"."""
     names: set[str] = set()
     for mention in islice(_LAST_LABEL.finditer(afterword), _MAX_CLAIMS):
-        before = afterword[max(0, mention.start() - _LONGEST_LEAD) : mention.start()]
-        lead = _OUR_LABEL.split(_CLAUSE_START.split(before)[-1])[-1]
-        words, quoted = words_of(lead), _QUOTATION.match(lead)
+        lead = _OUR_LABEL.split(_lead(mention))[-1]
+        words = words_of(lead)
         if _SUPPOSED.search(words) or _DOUBTED.search(words) or words == "or":
             continue
-        if quoted and judged.holds_words(f"{quoted[1]} {mention[0]}"):
+        if _is_quoted(lead, mention, judged):
             continue
         about = [name for name in chosen if name and _is_named(name, words)]
         # With a subject of its own, as in "her needs were unmet", it is for `_claim` to tell.
@@ -184,14 +182,23 @@ def _claims(prose: str, chosen: Mapping[str, Chosen], judged: Judged) -> Iterato
     levels = frozenset(level for criterion, _ in chosen.values() for level in criterion.scale)
     count = 0
     for mention in _mentions(levels).finditer(prose):
-        before = prose[max(0, mention.start() - _LONGEST_LEAD) : mention.start()]
-        lead = _CLAUSE_START.split(before)[-1]
+        lead = _lead(mention)
         if claim := _claim(lead, mention, names):
             if (count := count + 1) > _MAX_CLAIMS:
                 raise Unreadable(REPEATS)
-            quoted = _QUOTATION.match(lead)
-            if not (quoted and judged.holds_words(f"{quoted[1]} {mention[0]}")):
+            if not _is_quoted(lead, mention, judged):
                 yield claim
+
+
+def _lead(mention: re.Match[str]) -> str:
+    """The clause of a mention, up to it."""
+    start = mention.start()
+    return _CLAUSE_START.split(mention.string[max(0, start - _LONGEST_LEAD) : start])[-1]
+
+
+def _is_quoted(lead: str, mention: re.Match[str], judged: Judged) -> bool:
+    quoted = _QUOTATION.match(lead)
+    return quoted is not None and judged.holds_words(f"{quoted[1]} {mention[0]}")
 
 
 @lru_cache(maxsize=256)
