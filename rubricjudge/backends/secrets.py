@@ -19,7 +19,9 @@ _SECRET_NAME = re.compile(
     r"key|(?<!stop_)(?<!eos_)token|secret|passw|credential|authorization|sig", re.IGNORECASE
 )
 # Not ASSIGNMENT or KEYBOARD, whose values may well be in judged text.
-_SECRET_VARIABLE = re.compile(r"(key|token|sig)s?(?![a-z])|secret|passw|credential|authoriz", re.I)
+_SECRET_VARIABLE = re.compile(
+    r"(key|token|sig)s?(?![a-z])|secret|passw|credential|authoriz|signature", re.IGNORECASE
+)
 # A shorter value, such as the stand-in key "x", also occurs inside ordinary words.
 _DISTINCTIVE_LENGTH = 8
 _HEADERS = ("extra_headers", "headers")  # Any header may hold a credential.

@@ -52,3 +52,9 @@ def test_an_echo_of_the_request_is_not_taken_for_the_servers_words():
 )
 def test_retry_after(headers, seconds):
     assert retry_after(Failure("http", "", 429, headers)) == seconds
+
+
+@pytest.mark.parametrize("name", ["GATEWAY_SIGNATURE", "SAS_SIG", "MY_APIKEY", "TOKEN_2"])
+def test_a_credential_in_the_environment_is_hidden(name, monkeypatch):
+    monkeypatch.setenv(name, "a-long-value")
+    assert "a-long-value" not in fault("server", Endpoint("m"), "bad a-long-value").message
