@@ -3,7 +3,7 @@
 import random
 from itertools import product
 
-from rubricjudge.scoring.comparison.pairing import Gap, paired_figure
+from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 
 TRIALS = 300
 # Groups, and the tasks in each, which all flip together.

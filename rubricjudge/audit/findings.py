@@ -11,7 +11,7 @@ from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Pair, Rank
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.alt_test import alt_test
-from rubricjudge.audit.stats.bootstrap import Estimate, as_fields, from_confusion, macro_f1_gap
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, macro_f1_gap
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
 from rubricjudge.audit.trust import conclude, conclude_all

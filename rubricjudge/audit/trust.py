@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank, TaskAgreement, Trust
-from rubricjudge.audit.stats.bootstrap import Estimate
+from rubricjudge.audit.stats.estimates import Estimate
 from rubricjudge.display.text import counted
 
 _POOR, _GOOD = 0.4, 0.6

@@ -8,7 +8,7 @@ from rubricjudge.audit.labels.join import Catalog, Entry, Joined, Key, Vote
 from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.results import Humans, Rater
 from rubricjudge.audit.stats import metrics
-from rubricjudge.audit.stats.bootstrap import Estimate, as_fields, from_confusion, from_extremes
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, from_extremes
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.label import Label
 from rubricjudge.scoring.grouping import resampling_group

@@ -9,8 +9,8 @@ from rubricjudge.audit.labels.join import Entry
 from rubricjudge.audit.labels.values import condition_id, squeezed
 from rubricjudge.audit.labels.verdicts import Answer, Verdicts
 from rubricjudge.audit.results import Confusion, Disagreement, Slice, TaskAgreement
-from rubricjudge.audit.stats import bootstrap, metrics
-from rubricjudge.audit.stats.bootstrap import Estimate, as_fields, from_confusion
+from rubricjudge.audit.stats import estimates, metrics
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.criterion import Criterion
@@ -57,7 +57,7 @@ class Comparison:
             **from_confusion(pairwise, groups, pairwise_f1=metrics.macro_f1),
             "weighted_kappa": self._weighted_kappa(),
             **self._of_probabilities(),
-            "leniency": bootstrap.from_extremes(
+            "leniency": estimates.from_extremes(
                 self.favours[self.used], groups[self.used], fp_or_fn, metrics.leniency
             ),
         }
@@ -72,7 +72,7 @@ class Comparison:
         if not graded.any():
             return Estimate(why_not="no criterion is graded")
         used = graded & self.settled & ~np.isnan(people.level)
-        return bootstrap.weighted_kappa(people.level[used], self.values[used], people.groups[used])
+        return estimates.weighted_kappa(people.level[used], self.values[used], people.groups[used])
 
     def _of_probabilities(self) -> dict[str, Estimate]:
         given = np.array([answer.probability for answer in self.answers], dtype=np.float64)
@@ -82,8 +82,8 @@ class Comparison:
             return {"auroc": none, "calibration_error": none}
         data = self.people.majority[used] == 1, given[used], self.people.groups[used]
         return {
-            "auroc": bootstrap.auroc(*data),
-            "calibration_error": bootstrap.calibration_error(*data),
+            "auroc": estimates.auroc(*data),
+            "calibration_error": estimates.calibration_error(*data),
         }
 
     def macro_f1_bounds(self, missing: int) -> tuple[float, float] | None:

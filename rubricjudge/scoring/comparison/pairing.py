@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from math import fsum
 from typing import NamedTuple
 
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.scoring.comparison.confounders import some, warnings
+from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 from rubricjudge.scoring.comparison.results import (
     Change,
     Comparison,
@@ -19,32 +19,11 @@ from rubricjudge.scoring.comparison.results import (
     conclusion,
 )
 from rubricjudge.scoring.comparison.side import Average, CriterionKey, Outcome, Run
-from rubricjudge.scoring.figures import Figure, Mean, mean_figure
+from rubricjudge.scoring.figures import Figure, Mean
 from rubricjudge.scoring.grouping import NO_GROUP
 from rubricjudge.scoring.rules import Bounds
 
 _DIGITS = 12  # a difference beyond this many decimal places is rounding error
-
-
-class Gap(NamedTuple):
-    """B minus A on one id, within `-widest..widest`. Gaps of one `unit` are resampled together."""
-
-    unit: str
-    bounds: Bounds
-    widest: float = 1.0
-
-
-def paired_figure(gaps: Sequence[Gap]) -> Figure:
-    """The mean gap. Its interval has some width even if no task changed: see `Bootstrap`."""
-    by_unit: defaultdict[str, list[Bounds]] = defaultdict(list)
-    for gap in gaps:
-        by_unit[gap.unit].append(gap.bounds)
-    groups = [
-        (len(each), fsum(low for low, _ in each), fsum(high for _, high in each))
-        for each in by_unit.values()
-    ]
-    widest = max(gap.widest for gap in gaps)
-    return mean_figure(groups, -widest, widest)
 
 
 class _Pair(NamedTuple):

@@ -6,7 +6,7 @@ import pytest
 from rubricjudge import InputError, Task, Verdict, compare, save_grades, summarize
 from rubricjudge.model.grade import Scoring
 from rubricjudge.model.verdict import Fault
-from rubricjudge.scoring.comparison.pairing import Gap, paired_figure
+from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 from rubricjudge.scoring.rules import make_grade
 
 TIMEOUT = Fault(kind="timeout", message="no reply", retryable=True)

@@ -81,6 +81,13 @@ def from_confusion(rows: Array, groups: Groups, **wanted: Metric) -> dict[str, E
     }
 
 
+def from_sums(
+    rows: Array, groups: Groups, metric: Metric, scale: tuple[float, float] = (-1, 1)
+) -> Estimate:
+    """Any smooth function of the rows' column sums, whose values lie in `scale`."""
+    return from_extremes(rows, groups, rows[:1], metric)
+
+
 def from_extremes(rows: Array, groups: Groups, extremes: Array, metric: Metric) -> Estimate:
     """A metric and its interval. `extremes` holds one pair's rows at their worst and best."""
     if not len(rows):
