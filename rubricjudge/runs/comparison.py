@@ -8,15 +8,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rubricjudge.formats.grades import iter_grades_file
+from rubricjudge.model.base import brief
+from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 
 if TYPE_CHECKING:
-    from rubricjudge.scoring.comparison.results import Comparison
+    from rubricjudge.scoring.comparison.results import Comparison, Metric
 
 Source = str | os.PathLike[str] | Iterable[Grade]
 
 
-def compare(a: Source, b: Source, *, by: str | None = None) -> Comparison:
+def compare(
+    a: Source,
+    b: Source,
+    *,
+    by: str | None = None,
+    metric: Metric | None = None,
+    margin: float = 0.0,
+) -> Comparison:
     """Test whether run B is really better than run A, on the tasks that both have.
 
     Tasks are paired by id, and several samples of one id are averaged.
@@ -25,14 +34,16 @@ def compare(a: Source, b: Source, *, by: str | None = None) -> Comparison:
         a: The baseline: the path of a grades file, or grades.
         b: The run to compare with it, in either form.
         by: A key to break the differences down by, as in `summarize`.
+        metric: The figure that `gate` tests, `pass_rate` or `score`. Default: the headline one.
+        margin: The fall that `gate` tolerates. Write 2 points as 0.02.
 
     Returns:
         The differences in `pass_rate` and `score`, as B minus A, with 95% intervals. Read its
         `warnings`, which say what besides the responses may explain a difference.
 
     Raises:
-        InputError: If a run can't be read or is empty, no id is in both runs, or no paired task has
-            the key `by`.
+        InputError: If a run can't be read or is empty, no id is in both runs, no paired task has
+            the key `by`, or the runs have no such `metric`.
 
     Example:
         ```python
@@ -40,11 +51,16 @@ def compare(a: Source, b: Source, *, by: str | None = None) -> Comparison:
 
         result = compare("before.jsonl", "after.jsonl")
         print(result.conclusion, result.score.ci95, result.warnings)
+        print(result.gate.outcome, result.gate.detectable_fall)
         ```
     """
     from rubricjudge.scoring.comparison.pairing import Pairing  # imported late, for fast start-up
 
-    return Pairing(_grades(a), _grades(b), by).comparison()
+    if metric not in (None, "pass_rate", "score"):
+        raise InputError(f"the metric is pass_rate or score, not {brief(metric)}")
+    if not isinstance(margin, int | float) or not 0 <= margin < 1:
+        raise InputError("the margin is a drop from 0 to below 1; write 2 points as 0.02")
+    return Pairing(_grades(a), _grades(b), by).comparison(metric, margin)
 
 
 def _grades(source: Source) -> Iterable[Grade]:

@@ -30,20 +30,17 @@ class Figure(Frozen):
 class Mean:
     """A running weighted mean of values that are each known only within bounds.
 
-    For each resampling group it keeps the weight, and the sums of the lower and the upper bounds.
+    For each group it keeps the weight, and the sums of the lower and the upper bounds.
     """
 
     def __init__(self) -> None:
         self.count = 0
-        self._floor = 0.0
         self._groups: dict[str, tuple[int, int, int]] = {}
 
-    def add(self, group: str, bounds: Bounds, floor: float = 0.0, weight: float = 1.0) -> None:
-        """`floor` is the lowest that this value could have been."""
+    def add(self, group: str, bounds: Bounds, *, weight: float = 1.0) -> None:
         top, bottom = weight.as_integer_ratio()
         sums = (int(value * _ONE) * top // bottom for value in (1, *bounds))
         self._add_sums(group, *sums)
-        self._floor = min(self._floor, floor)
         self.count += 1
 
     @classmethod
@@ -54,7 +51,6 @@ class Mean:
             total = sum(weight for weight, _, _ in mean._groups.values())
             for group, sums in mean._groups.items():
                 whole._add_sums(group, *(each * _ONE // total for each in sums))
-            whole._floor = min(whole._floor, mean._floor)
             whole.count += mean.count
         return whole
 
@@ -67,10 +63,7 @@ class Mean:
         if not (total := sum(group[0] for group in groups)):
             return None
         low, high = (sum(group[end] for group in groups) / total for end in (1, 2))
-        # The interval takes weights as numbers of values, so they are scaled to a mean of 1.
-        n = self.count
-        sums = [(w * n / total, lows * n / total, highs * n / total) for w, lows, highs in groups]
-        lower, upper = mean_interval(sums, floor=self._floor)
+        lower, upper = mean_interval([(w / total, x / total, y / total) for w, x, y in groups])
         # Round off floating-point noise, which could differ between machines.
         ci95 = min(low, round(lower, 6)), max(high, round(upper, 6))
         if clip:

@@ -7,24 +7,20 @@ The estimate is PPI++ (Angelopoulos, Duchi and Zrnic, arXiv 2311.01453):
 
 The interval is for people's mean over these same tasks, of which the labelled ones are a simple
 random sample. So groups play no part, and a finite population correction shrinks the interval to a
-point as the sample nears the whole. It comes from `mean_interval`, since the usual normal interval
-has no width if the judge and people never differ.
+point as the sample nears the whole. It is `mean_interval`'s, since the usual normal interval has
+no width if the judge and people never differ.
 """
 
 from collections.abc import Sequence
-from math import fsum
 from statistics import covariance, fmean, variance
 from typing import NamedTuple
 
 from rubricjudge.scoring.figures import Figure
-from rubricjudge.scoring.intervals import mean_interval
+from rubricjudge.scoring.intervals import NOISE, Interval, mean_interval, unvaried_interval
 from rubricjudge.scoring.rules import Bounds
 
 # With fewer labelled tasks than this, a fitted weight is mostly noise, so 0 is used.
 FEWEST_TO_FIT = 10
-# The least weight of the bootstrap's made-up extreme task. At 1, it would cancel much of the
-# precision that the judge adds.
-_SMALLEST_EXTREME = 0.25
 
 
 class Point(NamedTuple):
@@ -59,10 +55,7 @@ def powered_mean(points: Sequence[Point], weight: float) -> Figure:
         if people
     ]
     means = [fmean(gap[end] for gap in gaps) for end in (1, 2)]
-    least, most = (end - slope * _most_at_stake(points, end) for end in (floor, 1.0))
-    ends = mean_interval(
-        gaps, floor=min(least, means[0]), ceiling=max(most, means[1]), smallest=_SMALLEST_EXTREME
-    )
+    ends = _gap_interval(gaps, slope, is_flawless=all(_agrees(point) for point in points))
     lower, upper = (
         base + mean + (end - mean) * unlabelled**0.5 for mean, end in zip(means, ends, strict=True)
     )
@@ -75,11 +68,17 @@ def powered_mean(points: Sequence[Point], weight: float) -> Figure:
     return Figure(value=low if low == high else None, bounds=(low, high), ci95=ci95)
 
 
-def _most_at_stake(points: Sequence[Point], end: float) -> float:
-    """The judge's figure on the made-up extreme task, which people put at `end` of the range.
+def _agrees(point: Point) -> bool:
+    return point.people is None or all(abs(end - point.judge) < NOISE for end in point.people)
 
-    It is the mean of the judge's figures, each weighted by its distance from `end`. For pass or
-    fail, that is the opposite end.
-    """
-    room = fsum(abs(point.judge - end) for point in points)
-    return fsum(abs(point.judge - end) * point.judge for point in points) / room if room else end
+
+def _gap_interval(
+    gaps: Sequence[tuple[float, float, float]], slope: float, *, is_flawless: bool
+) -> Interval:
+    """The interval for the mean of people - slope * judge."""
+    low, high = mean_interval(gaps, floor=-slope)
+    if not (slope and is_flawless):
+        return low, high
+    # The gaps vary only because the slope isn't quite 1, and show nothing of the judge's errors.
+    lower, upper = unvaried_interval(fmean(gap[1] for gap in gaps), len(gaps), (-slope, 1.0))
+    return min(low, lower), max(high, upper)

@@ -65,6 +65,7 @@ class Summary(Frozen):
         with_notes: How many grades have `notes` on what the judge wasn't shown.
         mean_of: What counts equally in the figures: `tasks`, `groups` or `criteria`.
         passing: `pass@K` or `pass^K`, if that is what `pass_rate` holds.
+        uneven_samples: The fewest and the most samples that an id has, if those differ.
     """
 
     tasks: int
@@ -83,6 +84,7 @@ class Summary(Frozen):
     with_notes: int = unwritten(0)
     mean_of: MeanOf = unwritten("tasks")
     passing: str | None = unwritten(None)
+    uneven_samples: tuple[int, int] | None = unwritten(None)
 
     def __str__(self) -> str:
         return as_text(self)
@@ -181,6 +183,13 @@ def _aggregate_notes(summary: Summary) -> Iterator[str]:
         samples = "an id's samples" if k == "all" else f"{k} samples of an id"
         event = f"at least one of {samples} passes" if some else f"all of {samples} pass"
         yield f"{label(summary, 'pass_rate')} is the chance that {event}."
+    if summary.uneven_samples:
+        fewest, most = summary.uneven_samples
+        where = "in the score" if summary.passing else "here"
+        yield (
+            f"Ids have from {fewest:,} to {most:,} samples. Each sample counts once {where}; in "
+            "compare and rank, which pair ids, each id does."
+        )
     if summary.mean_of == "groups":
         groups = counted(len(summary.groups), "group")
         yield f"The overall figures are unweighted means of {groups}."

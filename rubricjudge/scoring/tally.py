@@ -97,6 +97,7 @@ class Tally:
         self._errors: dict[str, ErrorCount] = {}
         self._usage = Usage()
         self._counts: Counter[str] = Counter()
+        self._samples: Counter[str] = Counter()  # of the ids that have numbered samples
 
     def add(self, grade: Grade) -> None:
         rule = self._rule_for(grade.scoring)
@@ -105,6 +106,8 @@ class Tally:
         self._whole.add(grade, judged, rule)
         self._break_down(grade, judged, rule)
         self._usage += grade.usage
+        if grade.task.sample is not None:
+            self._samples[grade.id] += 1
         self._counts["empty_answers"] += grade.task.is_empty
         self._counts["not_applicable"] += not has_score(grade)
         self._counts["with_notes"] += bool(grade.notes)
@@ -135,8 +138,13 @@ class Tally:
             pass_rate_tasks=whole.pass_rate_tasks,
             mean_of=rule.mean_of,
             passing=rule.passing,
+            uneven_samples=self._uneven_samples(whole.tasks),
             **self._counts,
         )
+
+    def _uneven_samples(self, tasks: int) -> tuple[int, int] | None:
+        counts = {*self._samples.values(), *([1] if self._samples.total() < tasks else [])}
+        return (min(counts), max(counts)) if len(counts) > 1 else None
 
     def _rule_for(self, stored: Scoring) -> Scoring:
         """A stored mean of groups is of its own groups, so with another key it is over tasks."""
@@ -223,7 +231,8 @@ class _Row:
         if any(criterion.weight for criterion in applying):
             earns = not is_part or any(criterion.weight > 0 for criterion in applying)
             scores = self._scores if earns else self._penalty_scores
-            scores.add(unit, *_weighed(grade, judged, bounds, rule))
+            bounds, weight = _weighed(grade, judged, bounds, rule)
+            scores.add(unit, bounds, weight=weight)
 
     def summary(self, rule: Scoring, groups: Sequence["_Row"] = ()) -> GroupSummary:
         """With `groups`, each figure is the mean of theirs."""
@@ -248,11 +257,11 @@ class _Row:
 
 def _weighed(
     grade: Grade, judged: Sequence[Judged], bounds: Bounds, rule: Scoring
-) -> tuple[Bounds, float, float]:
-    """A score's bounds, the lowest that it could have been, and its weight in the mean."""
-    floor = 0.0 if rule.clip == "task" else lowest_possible(judged)
+) -> tuple[Bounds, float]:
+    """A score's bounds, and its weight in the mean."""
     if rule.mean_of != "criteria":
-        return bounds, floor, 1.0
+        return bounds, 1.0
     # While a condition is unknown, so is the task's weight. Its whole range covers that.
-    is_open = not grade.task.is_empty and any(may_not_apply(*pair) for pair in judged)
-    return (floor, 1.0) if is_open else bounds, floor, total_weight(judged)
+    if not grade.task.is_empty and any(may_not_apply(*pair) for pair in judged):
+        bounds = 0.0 if rule.clip == "task" else lowest_possible(judged), 1.0
+    return bounds, total_weight(judged)

@@ -1,7 +1,8 @@
-"""Metrics with 95% intervals that resample whole groups."""
+"""Metrics with 95% intervals: `score_interval`, on the delete-one-group jackknife's error."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,13 @@ from numpy.typing import NDArray
 
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.metrics import Array, Metric
-from rubricjudge.scoring.intervals import Bootstrap
+from rubricjudge.scoring.intervals import (
+    Interval,
+    Spread,
+    effective_groups,
+    score_interval,
+    unvaried_interval,
+)
 
 Groups = NDArray[np.intp]
 
@@ -20,6 +27,15 @@ _UNDEFINED: dict[Metric, str] = {
     metrics.balanced_accuracy: LABELS_ALIKE,
     metrics.mcc: "the verdicts or the labels have only one of the two answers",
 }
+_SIGNED: Interval = (-1, 1)
+_SHARE: Interval = (0, 1)
+_SCALES: dict[Metric, Interval] = dict.fromkeys(
+    [metrics.accuracy, metrics.balanced_accuracy, metrics.macro_f1], _SHARE
+)
+# These count every pair alike. The other figures of a confusion matrix hang on its rarer class.
+_PLAIN_MEANS = (metrics.accuracy, metrics.leniency)
+# With fewer errors than this in a class, the jackknife sees too little of that class's noise.
+_FEW_ERRORS = 3
 _RANK_BINS = 20
 _CALIBRATION_BINS = 10
 
@@ -31,13 +47,49 @@ class Estimate:
     why_not: str = ""
 
 
-def _estimate(bootstrap: Bootstrap, metric: Metric, why_not: str = ALL_ALIKE) -> Estimate:
-    value = float(metric(bootstrap.total))
+def _estimate(
+    by_group: Array,
+    metric: Metric,
+    scale: Interval,
+    groups: float,
+    most: float = inf,
+    why_not: str = ALL_ALIKE,
+) -> Estimate:
+    """`groups` is their effective number, and `most` caps the effective sample size."""
+    value = float(metric(by_group.sum(axis=0)))
     if np.isnan(value):
         return Estimate(why_not=why_not)
+    spread = Spread(value, _jackknife_error(by_group, metric), groups)
     # Round off floating-point noise, which could differ between machines.
-    low, high = np.clip(bootstrap.interval(metric), -1, 1).round(6).tolist()
+    low, high = (round(end, 6) for end in score_interval(spread, scale, most))
     return Estimate(value, (min(low, value), max(high, value)))
+
+
+def _jackknife_error(by_group: Array, metric: Metric) -> float:
+    """sqrt((g - 1) * variance of the g figures that each leave out one group).
+
+    It is infinite if the figure is undefined without some group, as it then rests on that one.
+    """
+    without = metric(by_group.sum(axis=0) - by_group)
+    if len(without) < 2 or np.isnan(without).any():
+        return inf
+    return float(np.sqrt((len(without) - 1) * without.var()))
+
+
+def _groups_by_class(met: Array, unmet: Array) -> float:
+    """The effective groups behind a figure in which the two classes count alike.
+
+    `met` and `unmet` are each group's counts. It is the size of an evenly split sample that would
+    be as precise, so 2 met pairs among 200 count as 8.
+    """
+    whole = effective_groups(met + unmet)
+    if not (met.any() and unmet.any()):
+        return whole
+    return min(whole, _evenly_split(effective_groups(met), effective_groups(unmet)))
+
+
+def _evenly_split(met: float, unmet: float) -> float:
+    return 4 * met * unmet / (met + unmet)
 
 
 def as_fields(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
@@ -54,60 +106,39 @@ def summed(rows: Array, groups: Groups) -> Array:
     return np.stack([np.bincount(index, column) for column in rows.T], axis=-1).astype(np.float64)
 
 
-def _mixes(size: float, share_met: float) -> list[tuple[float, float]]:
-    """Ways to split the made-up extreme group into (met, unmet) pairs.
-
-    They follow the data's own share of met, except that a rare class gets at least one whole pair.
-    """
-    usual = size * share_met
-    return [(met, size - met) for met in (max(usual, 1), min(usual, size - 1))]
-
-
 def from_confusion(rows: Array, groups: Groups, **wanted: Metric) -> dict[str, Estimate]:
     used = rows.any(axis=1)
     if not used.any():
         return dict.fromkeys(wanted, Estimate(why_not=NO_PAIRS))
     by_group = summed(rows[used], groups[used])
-    share_met = by_group[:, [0, 2]].sum() / by_group.sum()
-
-    def all_wrong_or_right(size: float) -> list[tuple[float, ...]]:
-        mixes = _mixes(size, share_met)
-        return [row for met, unmet in mixes for row in ((0, unmet, met, 0), (met, 0, 0, unmet))]
-
-    bootstrap = Bootstrap(by_group, by_group.sum(axis=1), all_wrong_or_right)
-    return {
-        name: _estimate(bootstrap, metric, _UNDEFINED.get(metric, ALL_ALIKE))
-        for name, metric in wanted.items()
-    }
+    return {name: _of_confusion(by_group, metric) for name, metric in wanted.items()}
 
 
-def from_sums(
-    rows: Array, groups: Groups, metric: Metric, scale: tuple[float, float] = (-1, 1)
-) -> Estimate:
+def _of_confusion(by_group: Array, metric: Metric) -> Estimate:
+    tp, fp, fn, tn = by_group.T
+    scale, why_not = _SCALES.get(metric, _SIGNED), _UNDEFINED.get(metric, ALL_ALIKE)
+    if metric in _PLAIN_MEANS:
+        return _estimate(by_group, metric, scale, effective_groups(tp + fp + fn + tn))
+    met, unmet = tp + fn, tn + fp
+    is_sparse = min(fp.sum(), fn.sum()) < _FEW_ERRORS and met.any() and unmet.any()
+    most = _evenly_split(met.sum(), unmet.sum()) if is_sparse else inf
+    return _estimate(by_group, metric, scale, _groups_by_class(met, unmet), most, why_not)
+
+
+def from_sums(rows: Array, groups: Groups, metric: Metric, scale: Interval = _SIGNED) -> Estimate:
     """Any smooth function of the rows' column sums, whose values lie in `scale`."""
-    return from_extremes(rows, groups, rows[:1], metric)
-
-
-def from_extremes(rows: Array, groups: Groups, extremes: Array, metric: Metric) -> Estimate:
-    """A metric and its interval. `extremes` holds one pair's rows at their worst and best."""
     if not len(rows):
         return Estimate(why_not=NO_PAIRS)
-    return _estimate(_bootstrap(rows, groups, lambda size: extremes * size), metric)
-
-
-def _bootstrap(rows: Array, groups: Groups, extremes: Callable[[float], Array]) -> Bootstrap:
-    return Bootstrap(summed(rows, groups), np.bincount(groups).astype(np.float64), extremes)
+    sizes = np.unique(groups, return_counts=True)[1]
+    return _estimate(summed(rows, groups), metric, scale, effective_groups(sizes.tolist()))
 
 
 def weighted_kappa(people: Array, judge: Array, groups: Groups) -> Estimate:
-    corners = metrics.moment_rows(np.array([0.0, 1, 0, 1]), np.array([1.0, 0, 0, 1]))
-    extremes = corners.reshape(2, 2, -1).mean(axis=1)
-    rows = metrics.moment_rows(people, judge)
-    return from_extremes(rows, groups, extremes, metrics.weighted_kappa)
+    return from_sums(metrics.moment_rows(people, judge), groups, metrics.weighted_kappa)
 
 
 def auroc(met: NDArray[np.bool_], probability: Array, groups: Groups) -> Estimate:
-    """AUROC, computed exactly. Its interval is bootstrapped on binned ranks, for speed.
+    """AUROC, computed exactly. Its interval is worked out on binned ranks, to save memory.
 
     The interval is then widened by the difference between the binned value and the exact one.
     """
@@ -116,15 +147,10 @@ def auroc(met: NDArray[np.bool_], probability: Array, groups: Groups) -> Estimat
     distinct, rank = np.unique(probability, return_inverse=True)
     counts = np.bincount(rank + len(distinct) * ~met, minlength=2 * len(distinct))
     value = float(metrics.auroc(counts.astype(np.float64)))
-    cells = np.eye(2 * _RANK_BINS)
-    ends = (0, -1), (_RANK_BINS - 1, _RANK_BINS)
-
-    def all_out_of_place_or_in(size: float) -> Array:
-        mixes = _mixes(size, float(met.mean()))
-        return np.array([yes * cells[a] + no * cells[b] for yes, no in mixes for a, b in ends])
-
-    rows = cells[rank * _RANK_BINS // len(distinct) + _RANK_BINS * ~met]
-    binned = _estimate(_bootstrap(rows, groups, all_out_of_place_or_in), metrics.auroc)
+    cells = np.eye(2 * _RANK_BINS)[rank * _RANK_BINS // len(distinct) + _RANK_BINS * ~met]
+    by_group = summed(cells, groups)
+    classes = (half.sum(axis=1) for half in np.split(by_group, 2, axis=1))
+    binned = _estimate(by_group, metrics.auroc, _SHARE, _groups_by_class(*classes))
     shift = value - (binned.value or 0)
     low, high = binned.ci95 or (0, 1)
     return Estimate(value, (max(0, low + min(shift, 0)), min(1, high + max(shift, 0))))
@@ -133,26 +159,30 @@ def auroc(met: NDArray[np.bool_], probability: Array, groups: Groups) -> Estimat
 def calibration_error(met: NDArray[np.bool_], probability: Array, groups: Groups) -> Estimate:
     """Expected calibration error (ECE), over equal-width bins.
 
-    Sampling noise biases ECE upwards, so a percentile interval would be too high. The interval is
-    the value +/- the ECE that noise alone could give, bootstrapped with each bin's gap set to 0.
+    Sampling noise biases ECE upwards, so an interval around it would be too high. This one is the
+    value +/- the most ECE that noise alone would give: each bin's noise is half-normal, and their
+    sum is taken at its mean plus two standard deviations.
     """
     bins = np.minimum(probability * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.intp)
     gaps = np.eye(_CALIBRATION_BINS)[bins] * (met - probability)[:, None]
     rows = np.column_stack([np.ones(len(met)), gaps])
     value = float(metrics.calibration_error(rows.sum(axis=0)))
-    rows[:, 1:] -= gaps.mean(axis=0)
-    a_sure_miss = np.array([[1.0, 1.0] + [0.0] * (_CALIBRATION_BINS - 1)])
-    _, noise = from_extremes(rows, groups, a_sure_miss, metrics.calibration_error).ci95 or (0, 1)
-    return Estimate(value, (max(0, value - noise), min(1, value + noise)))
+    by_group = summed(np.column_stack([rows[:, 0], gaps - gaps.mean(axis=0)]), groups)
+    errors = np.linalg.norm(by_group[:, 1:], axis=0) / len(met)
+    noise = np.sqrt(2 / np.pi) * errors.sum() + 2 * np.sqrt(1 - 2 / np.pi) * np.linalg.norm(errors)
+    _, unseen = unvaried_interval(0, effective_groups(by_group[:, 0]), _SHARE)
+    reach = round(max(float(noise), unseen), 6)
+    return Estimate(value, (max(0, value - reach), min(1, value + reach)))
 
 
 def macro_f1_gap(rows: Array, leader: Array, groups: Groups) -> Estimate:
-    """One judge's macro-F1 minus the leader's, with a paired bootstrap interval."""
+    """One judge's macro-F1 minus the leader's, with a paired interval."""
 
     def gap(sums: Array) -> Array:
         return metrics.macro_f1(sums[..., :4]) - metrics.macro_f1(sums[..., 4:])
 
-    met = (rows[:, 0] + rows[:, 2]).mean()
-    right, wrong = [met, 0, 0, 1 - met], [0, 1 - met, met, 0]
-    extremes = np.array([right + wrong, wrong + right])
-    return from_extremes(np.hstack([rows, leader]), groups, extremes, gap)
+    if not len(rows):
+        return Estimate(why_not=NO_PAIRS)
+    by_group = summed(np.hstack([rows, leader]), groups)
+    tp, fp, fn, tn = by_group[:, :4].T
+    return _estimate(by_group, gap, _SIGNED, _groups_by_class(tp + fn, tn + fp))

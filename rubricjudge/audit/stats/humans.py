@@ -8,7 +8,7 @@ from rubricjudge.audit.labels.join import Catalog, Entry, Joined, Key, Vote
 from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.results import Humans, Rater
 from rubricjudge.audit.stats import metrics
-from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, from_extremes
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.label import Label
 from rubricjudge.scoring.grouping import resampling_group
@@ -76,10 +76,9 @@ class HumanLabels:
         shared = self.met + self.unmet > 1
         met, unmet, groups = self.met[shared], self.unmet[shared], self.groups[shared]
         if shared.any():
-            split_or_united = np.array([[0, 1, 1, 0], [1, 0, 0, 1]]) * (met + unmet).mean() / 2
             coincidences = metrics.coincidence_rows(met, unmet)
             figures = {
-                "alpha": from_extremes(coincidences, groups, split_or_united, metrics.alpha),
+                **from_confusion(coincidences, groups, alpha=metrics.alpha),
                 **from_confusion(
                     metrics.peer_rows(met, unmet), groups, pairwise_f1=metrics.macro_f1
                 ),

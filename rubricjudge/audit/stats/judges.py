@@ -43,7 +43,6 @@ class Comparison:
     def figures(self) -> dict[str, Estimate]:
         groups = self.people.groups
         pairwise = self.people.against_each_label((self.values == 1) * 1.0) * self.settled[:, None]
-        fp_or_fn = np.eye(4)[1:3]
         return {
             **from_confusion(
                 self.rows,
@@ -57,9 +56,7 @@ class Comparison:
             **from_confusion(pairwise, groups, pairwise_f1=metrics.macro_f1),
             "weighted_kappa": self._weighted_kappa(),
             **self._of_probabilities(),
-            "leniency": estimates.from_extremes(
-                self.favours[self.used], groups[self.used], fp_or_fn, metrics.leniency
-            ),
+            **from_confusion(self.favours, groups, leniency=metrics.leniency),
         }
 
     def _weighted_kappa(self) -> Estimate:

@@ -1,6 +1,6 @@
 """Agreement metrics, as pure functions of sums along an array's last axis. NaN means undefined.
 
-So the same function computes a figure from one row of sums, and its bootstrap draws from many rows.
+So the same function computes a figure from one row of sums, and the jackknife's from many rows.
 A confusion row is (tp, fp, fn, tn): met is positive, and people are the reference.
 """
 

@@ -7,12 +7,16 @@ from typer import Argument, Option
 
 from rubricjudge.cli.exits import Exit, leave, print_json, say
 from rubricjudge.cli.flags.common import By, Json, Metric
-from rubricjudge.display.text import LABELS, counted
-from rubricjudge.formats.grades import iter_grades_file
+from rubricjudge.display.text import counted
 from rubricjudge.model.errors import InputError
 from rubricjudge.reports.terminal.comparison import print_comparison, print_conclusion
-from rubricjudge.scoring.comparison import results as results
-from rubricjudge.scoring.comparison.pairing import Pairing
+from rubricjudge.runs import comparison
+
+_OUTCOMES = {
+    "passed": ("passed", Exit.DONE),
+    "regression": ("failed", Exit.BELOW_THRESHOLD),
+    "cant_tell": ("unsettled", Exit.INCOMPLETE),
+}
 
 
 def compare(
@@ -26,7 +30,7 @@ def compare(
         Option(
             "--fail-on-regression",
             rich_help_panel="Gate",
-            help="Exit 1 if B is clearly worse, and 3 if unknown verdicts leave that open.",
+            help="Exit 1 if B is clearly worse, and 3 if these runs can't tell.",
         ),
     ] = False,
     metric: Annotated[
@@ -41,13 +45,8 @@ def compare(
     """Is B really better than A? The paired difference, and what flipped."""
     if (metric or margin is not None) and not fail_on_regression:
         raise InputError("--metric and --margin are for --fail-on-regression; give that too")
-    if margin is not None and not 0 <= margin < 1:
-        raise InputError("--margin is a drop from 0 to below 1; write 2 points as 0.02")
-    pairing = Pairing(iter_grades_file(a), iter_grades_file(b), by)
-    found = pairing.comparison()
-    gated: results.Metric = metric.value if metric else found.headline
-    if getattr(found, gated) is None:
-        raise InputError("no criterion is required, so there is no pass rate; use --metric score")
+    gated = metric.value if metric else None
+    found = comparison.compare(a, b, by=by, metric=gated, margin=margin or 0.0)
     if as_json:
         print_json(found.model_dump(mode="json"))
     else:
@@ -56,27 +55,10 @@ def compare(
         say(warning, "warning")
     if not as_json:
         print_conclusion(found)
-    if fail_on_regression:
-        leave(_gate(pairing, found, gated, margin or 0.0))
+    if fail_on_regression and found.gate:
+        label, code = _OUTCOMES[found.gate.outcome]
+        say(found.gate.reason, label)
+        leave(code)
     if found.errors:
         say(f"{counted(found.errors, 'verdict')} failed; rubricjudge score says why", "incomplete")
     leave(Exit.INCOMPLETE if found.errors else Exit.DONE)
-
-
-def _gate(
-    pairing: Pairing, found: results.Comparison, metric: results.Metric, margin: float
-) -> Exit:
-    figure, limit = getattr(found, metric), 0.0 - margin
-    interval = f"the 95% interval of the change in {LABELS[metric].lower()}"
-    if figure.ci95[1] < limit:
-        say(f"a regression: {interval} ends at {figure.ci95[1]:.3g}, below {limit:g}", "failed")
-        return Exit.BELOW_THRESHOLD
-    if figure.value is None and pairing.interval_at(metric, best=False)[1] < limit:
-        unknown = counted(found.unknown_verdicts, "unknown verdict")
-        say(f"{unknown} could hide a regression; grade those, and compare again", "unsettled")
-        return Exit.INCOMPLETE
-    if found.only_a:
-        missing = counted(len(found.only_a), "task")
-        say(f"B lacks {missing} of A's, which could hide a regression; grade those", "unsettled")
-        return Exit.INCOMPLETE
-    return Exit.DONE

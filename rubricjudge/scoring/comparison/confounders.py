@@ -18,6 +18,7 @@ def some(ids: Sequence[str]) -> str:
 def warnings(a: Run, b: Run, paired: Sequence[str]) -> Iterator[str]:
     for name, run, other in (("A", a, b), ("B", b, a)):
         yield from _of_one(name, run, other)
+    yield from _samples(a, b, paired)
     yield from _judges(a, b)
     clips = [" and ".join(sorted({rule.clip for rule in run.rules})) for run in (a, b)]
     if clips[0] != clips[1] or " and " in clips[0]:
@@ -54,6 +55,29 @@ def _of_one(name: str, run: Run, other: Run) -> Iterator[str]:
         )
     if len(run.judges) > 1:
         yield f"{name} mixes the grades of {len(run.judges):,} judges or settings"
+
+
+def missing_samples(run: Run, other: Run, paired: Sequence[str]) -> dict[str, int]:
+    """For each id of which `run` has fewer samples than `other`: how many fewer."""
+    counts = ((id, len(other.entries[id].samples) - len(run.entries[id].samples)) for id in paired)
+    return {id: count for id, count in counts if count > 0}
+
+
+def _samples(a: Run, b: Run, paired: Sequence[str]) -> Iterator[str]:
+    for name, run, other in (("A", a, b), ("B", b, a)):
+        if missing := missing_samples(run, other, paired):
+            yield (
+                f"{name} has {counted(sum(missing.values()), 'sample')} fewer than the other run, "
+                f"on {counted(len(missing), 'task')} ({some(list(missing))}); if those were left "
+                f"out for failing, {name} looks better than it is"
+            )
+        counts = {len(run.entries[id].samples) for id in paired}
+        if len(counts) > 1:
+            yield (
+                f"{name}'s ids have from {min(counts):,} to {max(counts):,} samples; each id "
+                "counts once here, so that the runs are weighted alike, while rubricjudge score "
+                "counts each sample, and so may give another figure"
+            )
 
 
 def _judges(a: Run, b: Run) -> Iterator[str]:

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
-from rubricjudge.scoring.comparison.confounders import some, warnings
+from rubricjudge.scoring.comparison.confounders import missing_samples, some, warnings
+from rubricjudge.scoring.comparison.gate import gate, settled, too_few
 from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 from rubricjudge.scoring.comparison.results import (
     Change,
@@ -17,6 +19,7 @@ from rubricjudge.scoring.comparison.results import (
     Metric,
     Side,
     conclusion,
+    direction,
 )
 from rubricjudge.scoring.comparison.side import Average, CriterionKey, Outcome, Run
 from rubricjudge.scoring.figures import Figure, Mean
@@ -24,6 +27,10 @@ from rubricjudge.scoring.grouping import NO_GROUP
 from rubricjudge.scoring.rules import Bounds
 
 _DIGITS = 12  # a difference beyond this many decimal places is rounding error
+_NO_FIGURE = {
+    "pass_rate": "no criterion is required, so there is no pass rate; gate on the metric score",
+    "score": "no criterion has a weight, so there is no score; gate on the metric pass_rate",
+}
 
 
 class _Pair(NamedTuple):
@@ -47,41 +54,59 @@ class Pairing:
         self._rules = self._a.rules | self._b.rules
         self._pairs = {id: self._pair(id) for id in self._ids}
 
-    def comparison(self) -> Comparison:
+    def comparison(self, metric: Metric | None = None, margin: float = 0.0) -> Comparison:
+        """`metric` and `margin` are for the gate."""
         a, b = self._a.entries, self._b.entries
         whole = _change(list(self._pairs.values()))
         if not (whole.pass_rate or whole.score):
             raise InputError("no task has a criterion that applies in both runs; grade more tasks")
         by_score = not whole.pass_rate or all(rule.headline == "score" for rule in self._rules)
         headline: Metric = "score" if by_score and whole.score else "pass_rate"
+        gated = metric or headline
+        if getattr(whole, gated) is None:
+            raise InputError(_NO_FIGURE[gated])
         by, rows = self._breakdown()
         paired = [run[id] for run in (a, b) for id in self._ids]
+        unknown, pairs = sum(entry.unknown for entry in paired), list(self._pairs.values())
         return Comparison(
             **dict(whole),
             groups={name: _change(pairs) for name, pairs in rows.items()},
             flips=self._flips(),
             only_a=[id for id in a if id not in b],
             only_b=[id for id in b if id not in a],
-            unknown_verdicts=sum(entry.unknown for entry in paired),
+            unknown_verdicts=unknown,
             errors=sum(entry.errors for entry in paired),
             headline=headline,
             by=by,
             warnings=[*warnings(self._a, self._b, self._ids), *self._unclipped(whole)],
-            conclusion=conclusion(whole, headline, self._may_be_settled(whole, headline)),
+            conclusion=conclusion(whole, headline, self._doubt(whole, headline)),
+            gate=gate(_gaps(pairs, gated), gated, margin, unknown=unknown, lacks=self._lacks()),
         )
 
-    def interval_at(self, metric: Metric, *, best: bool) -> Bounds:
-        """The interval if every unknown verdict went B's way, or if every one went against it."""
-        gaps = _gaps(list(self._pairs.values()), metric)
-        settled = [gap._replace(bounds=(gap.bounds[best],) * 2) for gap in gaps]
-        return paired_figure(settled).ci95
+    def _lacks(self) -> str:
+        """What A has and B doesn't, in words."""
+        tasks = len(self._a.entries) - len(self._ids)
+        samples = sum(missing_samples(self._b, self._a, self._ids).values())
+        parts = [counted(n, noun) for n, noun in ((tasks, "task"), (samples, "sample")) if n]
+        return f"{' and '.join(parts)} of A's" if parts else ""
 
-    def _may_be_settled(self, whole: Change, metric: Metric) -> bool:
-        """Whether knowing the unknown verdicts could show a clear difference."""
-        return getattr(whole, metric).value is None and (
-            self.interval_at(metric, best=False)[1] < 0
-            or self.interval_at(metric, best=True)[0] > 0
-        )
+    def _doubt(self, whole: Change, metric: Metric) -> str:
+        """What the conclusion starts with if "better" or "no clear difference" would mislead."""
+        figure, gaps = getattr(whole, metric), _gaps(list(self._pairs.values()), metric)
+        if direction(figure) > 0 and missing_samples(self._b, self._a, self._ids):
+            return "Can't tell, as B lacks some of A's samples. On the rest"
+        if direction(figure):
+            return ""
+        if figure.value is None and (
+            paired_figure(settled(gaps, best=False)).ci95[1] < 0
+            or paired_figure(settled(gaps, best=True)).ci95[0] > 0
+        ):
+            return "Unknown verdicts leave it open"
+        mirrored = [Gap(unit, (-high, -low)) for unit, (low, high) in gaps]
+        if few := too_few(gaps) or too_few(mirrored):
+            is_grouped = len({gap.unit for gap in gaps}) < len(gaps)
+            return few[0].upper() + few[1:] if is_grouped else f"No clear difference, as {few}"
+        return ""
 
     def _pair(self, id: str) -> _Pair:
         a, b = self._a.entries[id], self._b.entries[id]
@@ -158,17 +183,14 @@ def _having(pairs: Sequence[_Pair], metric: str) -> list[tuple[str, Average, Ave
 
 
 def _gaps(pairs: Sequence[_Pair], metric: str) -> list[Gap]:
-    return [
-        Gap(unit, _difference(a, b), 1 - min(a.floor, b.floor))
-        for unit, a, b in _having(pairs, metric)
-    ]
+    return [Gap(unit, _difference(a, b)) for unit, a, b in _having(pairs, metric)]
 
 
 def _own_figures(pairs: Sequence[_Pair], metric: str) -> list[Figure | None]:
     means = Mean(), Mean()
     for unit, *sides in _having(pairs, metric):
         for mean, side in zip(means, sides, strict=True):
-            mean.add(unit, side.bounds, side.floor)
+            mean.add(unit, side.bounds)
     return [mean.figure() for mean in means]
 
 

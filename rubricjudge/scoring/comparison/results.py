@@ -10,6 +10,7 @@ from rubricjudge.scoring.figures import Figure
 from rubricjudge.scoring.rules import Bounds
 
 Metric = Literal["pass_rate", "score"]
+GateOutcome = Literal["passed", "regression", "cant_tell"]
 
 _IDS_SHOWN = 6
 _CRITERIA_EACH_WAY = 5
@@ -80,6 +81,29 @@ class Flips(Frozen):
     criteria: list[CriterionFlips]
 
 
+class Gate(Frozen):
+    """Whether B fell: what `compare --fail-on-regression` exits by.
+
+    Attributes:
+        metric: The figure that is tested.
+        margin: The fall that is tolerated.
+        outcome: `regression` if the whole 95% interval is below minus the margin. `cant_tell` if
+            unknown verdicts, missing tasks or samples, or too few groups could hide that. Else
+            `passed`.
+        p_value: The paired test's two-sided p-value for no difference at all.
+        detectable_fall: The smallest fall that the gate would catch 4 times in 5, on tasks like
+            these. None if there are too few groups to catch any.
+        reason: The outcome and that fall, in words.
+    """
+
+    metric: Metric
+    margin: float
+    outcome: GateOutcome
+    p_value: float
+    detectable_fall: float | None
+    reason: str
+
+
 class Comparison(Change):
     """The result of `compare`. It shows as tables in `print` and in a notebook.
 
@@ -101,6 +125,7 @@ class Comparison(Change):
         by: The key that `groups` is broken down by, if any.
         warnings: What besides the responses may explain a difference, such as another judge.
         conclusion: One sentence: whether B is better, worse or not clearly different.
+        gate: Whether B passes as no regression, and how small a fall that test could catch.
     """
 
     groups: dict[str, Change]
@@ -113,13 +138,12 @@ class Comparison(Change):
     by: str | None
     warnings: list[str]
     conclusion: str
+    gate: Gate | None = None
 
     def __str__(self) -> str:
-
         return as_text(self)
 
     def _repr_html_(self) -> str:
-
         return as_html(self)
 
 
@@ -140,19 +164,23 @@ def signed(bounds: Bounds, metric: str) -> str:
     return " to ".join(_size(end, metric, "+") for end in dict.fromkeys(bounds))
 
 
-def conclusion(whole: Change, metric: Metric, may_be_settled: bool) -> str:
+def amount(size: float, metric: str) -> str:
+    return _size(size, metric) + _unit(metric)
+
+
+def conclusion(whole: Change, metric: Metric, doubt: str = "") -> str:
+    """`doubt` is why the runs can't be told apart as they stand, if there is such a reason."""
     figure: Figure = getattr(whole, metric)
-    name, unit = LABELS[metric].lower(), _unit(metric)
-    low, high = figure.ci95
+    name, (low, high) = LABELS[metric].lower(), figure.ci95
     if way := direction(figure):
         word, side = ("better", "higher") if way > 0 else ("worse", "lower")
-        least = "at least " * (figure.value is None) + _size(min(map(abs, figure.bounds)), metric)
+        size = "at least " * (figure.value is None) + amount(min(map(abs, figure.bounds)), metric)
         interval = f"95% interval {signed(figure.ci95, metric)}"
-        text = f"B is {word}: its {name} is {least}{unit} {side} ({interval})"
+        lead = f"{doubt}: B's" if doubt else f"B is {word}: its"
+        text = f"{lead} {name} is {size} {side} ({interval})"
     else:
-        lead = "Unknown verdicts leave it open" if may_be_settled else "No clear difference"
-        ends = f"{_size(-low, metric)}{unit} lower to {_size(high, metric)}{unit} higher"
-        text = f"{lead}: B's {name} could be anywhere from {ends}"
+        ends = f"{amount(-low, metric)} lower to {amount(high, metric)} higher"
+        text = f"{doubt or 'No clear difference'}: B's {name} could be anywhere from {ends}"
     other = "score" if metric == "pass_rate" else "pass_rate"
     second: Figure | None = getattr(whole, other)
     if second and direction(second) not in (0, way):

@@ -15,7 +15,7 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.task import Task
 from rubricjudge.scoring.grouping import criteria_by, group_names, known_keys
-from rubricjudge.scoring.rules import Bounds, Judged, lowest_possible, outcome
+from rubricjudge.scoring.rules import Bounds, Judged, outcome
 
 _UNKNOWN = (0.0, 1.0)
 _KEYS_SHOWN = 40
@@ -32,15 +32,13 @@ class CriterionKey(NamedTuple):
 class Average:
     """The mean over one id's samples of a value that is known within bounds."""
 
-    __slots__ = ("_samples", "floor")
+    __slots__ = ("_samples",)
 
     def __init__(self) -> None:
         self._samples: list[Bounds] = []
-        self.floor = 0.0
 
-    def add(self, bounds: Bounds, floor: float = 0.0) -> None:
+    def add(self, bounds: Bounds) -> None:
         self._samples.append(bounds)
-        self.floor = min(self.floor, floor)
 
     @property
     def bounds(self) -> Bounds:
@@ -117,8 +115,7 @@ def _add_outcome(
         into.setdefault("pass_rate", Average()).add(share)
     if any(criterion.weight for criterion in rubric):
         earns = not is_part or any(criterion.weight > 0 for criterion in rubric)
-        floor = 0.0 if grade.scoring.clip == "task" else lowest_possible(judged)
-        into.setdefault("score" if earns else "penalty_score", Average()).add(bounds, floor)
+        into.setdefault("score" if earns else "penalty_score", Average()).add(bounds)
 
 
 def _satisfaction(judged: Sequence[Judged]) -> Iterator[tuple[CriterionKey, Bounds]]:

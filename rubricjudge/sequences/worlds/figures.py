@@ -1,4 +1,4 @@
-"""Figures of worlds. A world's steps depend on each other, so intervals resample whole worlds."""
+"""Figures of worlds. A world's steps depend on each other, so a world is one group."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import fsum
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade, can_pass, has_score
 from rubricjudge.model.usage import total
+from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 from rubricjudge.scoring.figures import Figure, mean_figure
 from rubricjudge.scoring.rules import Bounds, lowest_score, may_not_apply, satisfied
 from rubricjudge.sequences.worlds.results import Arm, Cost, Difference, WorldRun
@@ -186,7 +187,7 @@ def difference(runs: Sequence[WorldRun], baseline: Sequence[WorldRun]) -> Differ
         for name, found in values.items():
             if (one := ours[name]) and (other := theirs[name]):
                 bounds = one.bounds[0] - other.bounds[1], one.bounds[1] - other.bounds[0]
-                found.append(Item(bounds, min(one.floor, other.floor) - 1))
+                found.append(Item(bounds))
     why = dict.fromkeys(_FIGURES, "no world has this figure in both copies")
     figures = _figures(values, why, is_difference=True)
     return Difference(**figures, arm=runs[0].arm, baseline=baseline[0].arm)
@@ -203,9 +204,9 @@ def _figures(
 
 
 def _figure(worlds: list[Item], is_difference: bool) -> Figure:
-    floor = min(world.floor for world in worlds)
-    groups = [(1, *world.bounds) for world in worlds]
-    return mean_figure(groups, floor, -floor if is_difference else 1.0)
+    if is_difference:
+        return paired_figure([Gap(str(n), world.bounds) for n, world in enumerate(worlds)])
+    return mean_figure([(1, *world.bounds) for world in worlds], 0.0, 1.0)
 
 
 def _cost(runs: Sequence[WorldRun]) -> Cost:

@@ -62,27 +62,27 @@ def test_calibration_error_by_hand():
     assert judge.calibration_error == close((0.8 + 0.4) / 4)
 
 
-def test_perfect_agreement_has_the_exact_binomial_interval():
+def test_perfect_agreement_has_wilsons_interval():
     [judge] = audit(table([1, 0] * 10), table([1, 0] * 10)).judges
-    assert judge.ci95["accuracy"] == pytest.approx((0.025 ** (1 / 20), 1), abs=0.015)
+    assert judge.ci95["accuracy"] == pytest.approx((20 / (20 + 1.96**2), 1), abs=1e-4)
     assert judge.ci95["kappa"][0] < 0.75
 
 
 def test_few_groups_and_rare_answers_give_wide_intervals():
     two_tasks = table([1, 0] * 100, per_task=100)
-    assert audit(two_tasks, two_tasks).judges[0].ci95["accuracy"][0] < 0.2
+    assert audit(two_tasks, two_tasks).judges[0].ci95["accuracy"][0] < 0.35
     one_unmet = table([0] + [1] * 500)
     assert audit(one_unmet, one_unmet).judges[0].ci95["balanced_accuracy"][0] < 0.55
 
 
 def test_intervals_cover_the_truth_when_errors_come_by_task():
     random, covered = np.random.default_rng(0), 0
-    for _ in range(40):
+    for _ in range(100):
         people = random.random(120) < 0.5
         wrong = np.repeat(random.random(15) < 0.15, 8)
         [judge] = audit(table(people ^ wrong, per_task=8), table(people, per_task=8)).judges
         covered += judge.ci95["kappa"][0] <= 0.7 <= judge.ci95["kappa"][1]
-    assert covered >= 38
+    assert covered >= 93
 
 
 def test_alt_test_on_a_worked_case():
