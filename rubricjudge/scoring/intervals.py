@@ -85,7 +85,7 @@ def _wilson_lower(share: float, size: float) -> float:
 
     k, events = _Z**2 / size, share * size
     lower = (share + k / 2 - sqrt(k * share * (1 - share) + k * k / 4)) / (1 + k)
-    if 0 < round(events, 9) <= _FEW_EVENTS:  # Poisson's one-sided limit covers better here.
+    if share < 1 and 0 < round(events, 9) <= _FEW_EVENTS:  # Poisson's limit covers better here.
         lower = min(lower, float(gammaincinv(events, 0.05)) / size)
     return max(0.0, lower)
 

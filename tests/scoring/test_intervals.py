@@ -83,7 +83,7 @@ def test_at_most_a_fifth_wider_than_the_plain_cluster_bootstrap(groups, size, sh
 
 
 def test_a_penalty_that_was_never_incurred_does_not_set_the_width(cli):
-    """Shaped like HealthBench's 100 sample tasks: a mean of 0.485, with a standard error of 0.028."""
+    """Shaped like 100 real HealthBench tasks: a mean of 0.485, and a standard error of 0.028."""
     scores = stats.norm.ppf((np.arange(100) + 0.5) / 100, 0.485, 0.29).clip(0, 0.97)
     rubric = [{"text": "Helps", "weight": 1}, {"text": "Harms", "weight": -9}]
     tasks = [Task(id=n, response="r", rubric=rubric) for n in range(100)]

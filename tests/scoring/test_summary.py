@@ -59,7 +59,7 @@ def test_no_grade_is_kept():
     assert tally.summary().groups["1"].score.value == 1
 
 
-def test_groups_and_samples_of_one_id_are_resampled_whole():
+def test_groups_and_samples_of_one_id_are_one_cluster():
     four = summarize(grade(n, n % 2) for n in range(4)).pass_rate.ci95
     grouped = summarize(grade(n, n % 2, group=n % 4) for n in range(100))
     sampled = summarize(grade(n % 4, n % 2, sample=n) for n in range(100))

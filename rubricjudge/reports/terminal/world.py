@@ -78,5 +78,5 @@ def notes_on(summary: WorldSummary) -> Iterator[str]:
     if summary.forward_transfer:
         yield "Forward transfer is the difference that +records makes."
     if summary.worlds == 1:
-        yield "Intervals resample whole worlds, so with one they say almost nothing."
+        yield "Intervals count each world once, so with one they say almost nothing."
     yield f"The log, the grades and the summary are in {one_line(summary.output)}."

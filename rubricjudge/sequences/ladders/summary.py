@@ -148,7 +148,7 @@ class LadderSummary(Completion):
 
 
 def completion(climbs: Sequence[Climb], revisions: int) -> dict[str, Any]:
-    """The fields of `Completion`. Intervals resample whole ladders."""
+    """The fields of `Completion`. Intervals count each ladder once."""
     done, whole, first, gain = Mean(), Mean(), Mean(), Mean()
     for climb in climbs:
         counted = [level for level in climb.levels if level.status != "not_applicable"]

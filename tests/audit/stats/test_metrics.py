@@ -7,6 +7,8 @@ from sklearn import metrics as reference
 from rubricjudge import InputError
 from rubricjudge.audit import Label, audit
 from rubricjudge.audit.stats.alt_test import p_value, rejections
+from rubricjudge.audit.stats.estimates import from_confusion
+from rubricjudge.audit.stats.metrics import confusion_rows, kappa
 
 
 def table(values, rater=None, per_task=1):
@@ -77,12 +79,19 @@ def test_few_groups_and_rare_answers_give_wide_intervals():
 
 def test_intervals_cover_the_truth_when_errors_come_by_task():
     random, covered = np.random.default_rng(0), 0
-    for _ in range(100):
+    for _ in range(2000):
         people = random.random(120) < 0.5
         wrong = np.repeat(random.random(15) < 0.15, 8)
-        [judge] = audit(table(people ^ wrong, per_task=8), table(people, per_task=8)).judges
-        covered += judge.ci95["kappa"][0] <= 0.7 <= judge.ci95["kappa"][1]
-    assert covered >= 93
+        rows = confusion_rows(people, people ^ wrong)
+        low, high = from_confusion(rows, np.arange(120) // 8, kappa=kappa)["kappa"].ci95
+        covered += low <= 0.7 <= high
+    assert covered / 2000 >= 0.93
+
+
+def test_the_audit_takes_a_task_as_one_cluster():
+    people, judge = [1, 0] * 60, [0, 1] * 8 + [1, 0] * 52
+    apart, together = (audit(table(judge, per_task=n), table(people, per_task=n)) for n in (1, 8))
+    assert together.judges[0].ci95["kappa"][0] < apart.judges[0].ci95["kappa"][0] - 0.2
 
 
 def test_alt_test_on_a_worked_case():
