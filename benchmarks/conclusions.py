@@ -66,7 +66,10 @@ def means(real: np.ndarray) -> Iterator[tuple[str, list[Population]]]:
     yield "70%, groups of 10", [clustered(0.7, np.full(n, 10), 0.2)]
     yield "70%, uneven groups", [clustered(0.7, random.geometric(0.2, n), 0.2)]
     yield "90%, uneven groups", [clustered(0.9, random.geometric(0.2, n), 0.3)]
+    lopsided = np.ceil(random.lognormal(1, 1, n)).astype(int)
+    yield "70%, a few huge groups", [clustered(0.7, lopsided, 0.2)]
     yield "scores near the top", [singles(random.beta(8, 1, n))]
+    yield "near 1, but 0 on 5%", [singles(random.uniform(0.95, 1, n) * (random.random(n) > 0.05))]
     for share, cost in ((0.1, 1), (0.04, 4)):
         scores = random.beta(4, 2, n) - cost * (random.random(n) < share)
         yield f"a penalty of {cost} on {share:.0%}", [singles(scores)]
@@ -144,10 +147,10 @@ def audit_cell(metric: Callable, share_met: float, groups: int, trials: int) -> 
 def gate_row(null: list[Population], metric: str, groups: int, trials: int) -> str:
     """False alarms, and power at the fall that the gate itself says it catches 4 times in 5."""
     samples = [sample for sample, _ in draws(null, groups, trials)]
-    gates = [gate(gaps_of(sample), metric, 0.0, unknown=0, lacks="") for sample in samples]
+    gates = [gate(gaps_of(sample), metric, 0.0) for sample in samples]
     fall = float(np.median([each.detectable_fall or 1.0 for each in gates]))
     fallen = [[lowered(group, fall, metric) for group in sample] for sample in samples]
-    caught = [gate(gaps_of(sample), metric, 0.0, unknown=0, lacks="") for sample in fallen]
+    caught = [gate(gaps_of(sample), metric, 0.0) for sample in fallen]
     tests = (stats.ttest_1samp([g.mean() for g in each], 0, alternative="less") for each in fallen)
     shares = [
         fmean(each.outcome == "regression" for each in gates),
@@ -172,6 +175,7 @@ def nulls(real: np.ndarray) -> Iterator[tuple[str, list[Population], str]]:
     for share in (0.02, 0.1):
         half = flips(0, 2 * share)
         yield f"{share:.0%} flip each way", [[*half, *(-each for each in half)]], "pass_rate"
+    yield "small falls, 5% large rises", [singles(np.array([-0.05] * 19 + [0.95]))], "score"
     rises = clustered(0.2, random.geometric(0.2, POPULATION), 0.3)
     yield "10% each way, uneven groups", [[*rises, *(-each for each in rises)]], "pass_rate"
 

@@ -7,6 +7,7 @@ scipy is imported on first use.
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from math import fsum, inf, sqrt
 from typing import NamedTuple
 
@@ -91,25 +92,30 @@ def _wilson_lower(share: float, size: float) -> float:
 
 
 def mean_interval(
-    groups: Sequence[tuple[float, float, float]], *, floor: float = 0.0, ceiling: float = 1.0
+    groups: Sequence[tuple[float, float, float]],
+    *,
+    floor: float = 0.0,
+    ceiling: float = 1.0,
+    offsets: Sequence[float] = (),
 ) -> Interval:
     """The interval for a mean of values that are each known only within bounds.
 
     A group is (its count, the sum of its lower bounds, the sum of its upper bounds). The scale is
     `floor..ceiling`, stretched to hold any group whose mean is beyond it. So a heavy penalty widens
-    the interval only if it was incurred.
+    the interval only if it was incurred. `offsets` are the parts of the sums that fixed strata
+    explain, which are no noise.
     """
     sizes, lows, highs = zip(*groups, strict=True)
-    lower, upper = _known_mean_interval(sizes, lows, (floor, ceiling))
+    lower, upper = _known_mean_interval(sizes, lows, (floor, ceiling), offsets)
     if highs != lows:
-        _, upper = _known_mean_interval(sizes, highs, (floor, ceiling))
+        _, upper = _known_mean_interval(sizes, highs, (floor, ceiling), offsets)
     return lower, upper
 
 
 def _known_mean_interval(
-    sizes: Sequence[float], sums: Sequence[float], scale: Interval
+    sizes: Sequence[float], sums: Sequence[float], scale: Interval, offsets: Sequence[float]
 ) -> Interval:
-    spread = mean_spread(sizes, sums)
+    spread = mean_spread(sizes, [x - y for x, y in zip_longest(sums, offsets, fillvalue=0.0)])
     means = [x / size for size, x in zip(sizes, sums, strict=True)]
     seen = min(means), max(means)
     low, high = score_interval(spread, (min(scale[0], seen[0]), max(scale[1], seen[1])))

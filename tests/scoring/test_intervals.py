@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rubricjudge import Task, Verdict, save_grades
+from rubricjudge import Task, Verdict, save_grades, summarize
 from rubricjudge.scoring.intervals import mean_interval, mean_spread
 from rubricjudge.scoring.rules import make_grade
+from tests.scoring.comparison.runs import grade
 
 
 def singles(values):
@@ -80,6 +81,20 @@ def test_at_most_a_fifth_wider_than_the_plain_cluster_bootstrap(groups, size, sh
     plain = stats.bootstrap((sums / size,), np.mean, method="percentile", rng=random)
     ours = mean_interval([(size, each, each) for each in sums])
     assert 0.95 < width(ours) / width(plain.confidence_interval) < 1.2
+
+
+def test_a_mean_of_categories_takes_no_width_from_how_the_categories_differ():
+    rates = np.array([0.94, 0.9, 0.1, 0.06])
+    grades = [
+        grade(f"{c}-{n}", int(n < rate * 50), metadata={"c": c})
+        for c, rate in enumerate(rates)
+        for n in range(50)
+    ]
+    stratified = 2 * 1.96 * np.sqrt((rates * (1 - rates) / 50).sum()) / 4
+    found = summarize(grades, by="c", mean_of="groups").pass_rate
+    assert width(found.ci95) == pytest.approx(stratified, rel=0.05)
+    by_id = summarize(grades, by="id", mean_of="groups").pass_rate
+    assert by_id.ci95 == pytest.approx(wilson(100, 200), abs=1e-5)
 
 
 def test_a_penalty_that_was_never_incurred_does_not_set_the_width(cli):

@@ -9,7 +9,7 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.scoring.comparison.confounders import missing_samples, some, warnings
-from rubricjudge.scoring.comparison.gate import gate, settled, too_few
+from rubricjudge.scoring.comparison.gate import gate, is_fall, settled, smallest_fall, too_few
 from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 from rubricjudge.scoring.comparison.results import (
     Change,
@@ -53,6 +53,7 @@ class Pairing:
         self._by = by
         self._rules = self._a.rules | self._b.rules
         self._pairs = {id: self._pair(id) for id in self._ids}
+        self._missing = sum(missing_samples(self._b, self._a, self._ids).values())
 
     def comparison(self, metric: Metric | None = None, margin: float = 0.0) -> Comparison:
         """`metric` and `margin` are for the gate."""
@@ -68,6 +69,7 @@ class Pairing:
         by, rows = self._breakdown()
         paired = [run[id] for run in (a, b) for id in self._ids]
         unknown, pairs = sum(entry.unknown for entry in paired), list(self._pairs.values())
+        doubt = self._lacks() or _at_the_floor(whole, pairs, gated, margin)
         return Comparison(
             **dict(whole),
             groups={name: _change(pairs) for name, pairs in rows.items()},
@@ -80,29 +82,27 @@ class Pairing:
             by=by,
             warnings=[*warnings(self._a, self._b, self._ids), *self._unclipped(whole)],
             conclusion=conclusion(whole, headline, self._doubt(whole, headline)),
-            gate=gate(_gaps(pairs, gated), gated, margin, unknown=unknown, lacks=self._lacks()),
+            gate=gate(_gaps(pairs, gated), gated, margin, unknown=unknown, doubt=doubt),
+            missing_samples=self._missing,
         )
 
     def _lacks(self) -> str:
         """What A has and B doesn't, in words."""
         tasks = len(self._a.entries) - len(self._ids)
-        samples = sum(missing_samples(self._b, self._a, self._ids).values())
-        parts = [counted(n, noun) for n, noun in ((tasks, "task"), (samples, "sample")) if n]
-        return f"{' and '.join(parts)} of A's" if parts else ""
+        parts = [counted(n, noun) for n, noun in ((tasks, "task"), (self._missing, "sample")) if n]
+        lacking = " and ".join(parts)
+        return lacking and f"B lacks {lacking} of A's, which could hide a regression; grade those"
 
     def _doubt(self, whole: Change, metric: Metric) -> str:
         """What the conclusion starts with if "better" or "no clear difference" would mislead."""
         figure, gaps = getattr(whole, metric), _gaps(list(self._pairs.values()), metric)
-        if direction(figure) > 0 and missing_samples(self._b, self._a, self._ids):
+        if direction(figure) > 0 and self._missing:
             return "Can't tell, as B lacks some of A's samples. On the rest"
         if direction(figure):
             return ""
-        if figure.value is None and (
-            paired_figure(settled(gaps, best=False)).ci95[1] < 0
-            or paired_figure(settled(gaps, best=True)).ci95[0] > 0
-        ):
+        mirrored = [gap._replace(bounds=(-gap.bounds[1], -gap.bounds[0])) for gap in gaps]
+        if any(is_fall(settled(each, best=False)) for each in (gaps, mirrored)):
             return "Unknown verdicts leave it open"
-        mirrored = [Gap(unit, (-high, -low)) for unit, (low, high) in gaps]
         if few := too_few(gaps) or too_few(mirrored):
             is_grouped = len({gap.unit for gap in gaps}) < len(gaps)
             return few[0].upper() + few[1:] if is_grouped else f"No clear difference, as {few}"
@@ -161,6 +161,16 @@ class Pairing:
         if is_negative and any(rule.clip == "mean" for rule in self._rules):
             return ["a mean score below 0 is compared as it is, though a summary clips it to 0"]
         return []
+
+
+def _at_the_floor(whole: Change, pairs: Sequence[_Pair], metric: Metric, margin: float) -> str:
+    """Words for a pass rate that is too low to show a fall, if the score does show one."""
+    passing, scores = whole.a.pass_rate, _gaps(pairs, "score")
+    if metric != "pass_rate" or not (passing and scores and is_fall(scores, margin)):
+        return ""
+    if passing.bounds[1] >= (smallest_fall(_gaps(pairs, metric), metric, margin) or 0.0):
+        return ""
+    return "the score fell, and A's pass rate is too low to show a fall; gate on the metric score"
 
 
 def _difference(a: Average, b: Average) -> Bounds:

@@ -126,6 +126,7 @@ class Comparison(Change):
         warnings: What besides the responses may explain a difference, such as another judge.
         conclusion: One sentence: whether B is better, worse or not clearly different.
         gate: Whether B passes as no regression, and how small a fall that test could catch.
+        missing_samples: How many samples of the paired ids A has and B lacks.
     """
 
     groups: dict[str, Change]
@@ -139,6 +140,7 @@ class Comparison(Change):
     warnings: list[str]
     conclusion: str
     gate: Gate | None = None
+    missing_samples: int = 0
 
     def __str__(self) -> str:
         return as_text(self)
@@ -192,12 +194,18 @@ def conclusion(whole: Change, metric: Metric, doubt: str = "") -> str:
 
 def blocks(found: Comparison) -> Iterator[Block]:
     metrics = [metric for metric in LABELS if getattr(found, metric)]
+    # B would look better for leaving out the samples that failed.
+    words = {1: "" if found.missing_samples else "better", -1: "worse", 0: ""}
     metrics.sort(key=lambda metric: metric != found.headline)
-    yield Block([_header(""), *([LABELS[each], *_cells(found, each)] for each in metrics)])
+    yield Block([_header(""), *([LABELS[each], *_cells(found, each, words)] for each in metrics)])
     for metric in metrics if found.groups else ():
         rows = [_header(f"{LABELS[metric]} by {one_line(found.by or '')}", "Tasks")]
         rows += [
-            [one_line(name), f"{getattr(group, f'{metric}_tasks'):,}", *_cells(group, metric)]
+            [
+                one_line(name),
+                f"{getattr(group, f'{metric}_tasks'):,}",
+                *_cells(group, metric, words),
+            ]
             for name, group in found.groups.items()
         ]
         yield Block(rows)
@@ -252,7 +260,7 @@ def _header(*first: str) -> list[str]:
     return [*first, "A", "B", "B - A", "95% interval", ""]
 
 
-def _cells(change: Change, metric: str) -> list[str]:
+def _cells(change: Change, metric: str, words: dict[int, str]) -> list[str]:
     figure: Figure | None = getattr(change, metric)
     if figure is None:
         return ["-", "-", "-", "-", ""]
@@ -260,7 +268,7 @@ def _cells(change: Change, metric: str) -> list[str]:
         *(span(getattr(side, metric).bounds, metric) for side in (change.a, change.b)),
         signed(figure.bounds, metric),
         signed(figure.ci95, metric),
-        {1: "better", -1: "worse", 0: ""}[direction(figure)],
+        words[direction(figure)],
     ]
 
 

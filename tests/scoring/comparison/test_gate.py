@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from rubricjudge import InputError, compare, summarize
+from rubricjudge.model.grade import Scoring
 from rubricjudge.scoring.comparison.gate import gate
 from rubricjudge.scoring.comparison.paired import Gap, grouped, p_value, paired_figure
 from tests.scoring.comparison.runs import grade, run
@@ -42,6 +43,26 @@ def test_a_penalty_that_never_fires_hides_no_fall(command, tasks):
     assert ran.code == 1 and "B is worse: its score is 0.200 lower" in ran.out
 
 
+@pytest.mark.parametrize("leak", [1, None], ids=["fires", "is unknown"])
+def test_a_penalty_on_one_task_hides_no_fall_on_all(command, leak):
+    weights = {"Answers": 0.8, "Cites": 0.2, "Leaks": -10}
+    rubric = [{"text": text, "weight": w, "required": False} for text, w in weights.items()]
+    rule = {"rubric": rubric, "scoring": Scoring(clip="never")}
+    a = [grade(n, 1, 1, 0, **rule) for n in range(30)]
+    b = [grade(n, 1, 0, 0 if n else leak, **rule) for n in range(30)]
+    assert command(a, b, GATE).code == 1
+    assert compare(a, b).score.ci95[1] == pytest.approx(-0.2, abs=0.001)
+    assert compare(a, b, margin=0.1).gate.outcome == "regression"
+
+
+def test_a_pass_rate_with_no_room_to_fall_does_not_pass_a_fallen_score(command):
+    a, b = ([grade(n, first, 0) for n in range(100)] for first in (1, 0))
+    ran = command(a, b, GATE)
+    assert ran.code == 3 and "gate on the metric score" in ran.err
+    assert command(a, b, GATE, "--metric", "score").code == 1
+    assert command(a, a, GATE).code == 0
+
+
 @pytest.mark.parametrize(("groups", "code"), [(1, 3), (2, 3), (3, 3), (4, 3), (5, 1), (6, 1)])
 def test_a_collapse_in_a_few_groups_never_passes(command, groups, code):
     a, b = ([grade(n, value, group=n % groups) for n in range(420)] for value in (1, 0))
@@ -62,8 +83,9 @@ def test_a_large_fall_that_only_the_groups_leave_unclear_does_not_pass(group_of)
     assert compare(b, a).conclusion.startswith("So few groups can't tell")
 
 
-def test_with_too_few_tasks_only_a_run_that_is_no_lower_passes(command):
+def test_with_too_few_tasks_only_a_run_in_which_none_fell_passes(command):
     assert command(run([1] * 3), run([1, 1, 0]), GATE).code == 3
+    assert command(run([0, 0, 1]), run([1, 1, 0]), GATE).code == 3
     ran = command(run([1] * 3), run([1] * 3), GATE, "--json")
     assert (ran.code, ran.json["gate"]["detectable_fall"]) == (0, None)
     assert "With only 3 tasks, the test could have caught no fall" in ran.err
@@ -72,7 +94,7 @@ def test_with_too_few_tasks_only_a_run_that_is_no_lower_passes(command):
 def test_leaving_out_the_failing_samples_is_no_gain(command):
     a = [grade(n, sample % 2, sample=sample) for n in range(40) for sample in range(4)]
     ran = command(a, [each for each in a if each.passed], GATE)
-    assert ran.code == 3 and "B is better" not in ran.out
+    assert ran.code == 3 and "better" not in ran.out.split("Criteri")[0].lower()
     assert "B has 80 samples fewer" in ran.err and "B lacks 80 samples of A's" in ran.err
 
 
@@ -101,7 +123,7 @@ def test_false_alarms_and_power_are_as_stated(tasks):
     noise = np.random.default_rng(0).normal(0, 0.1, (600, tasks))
 
     def gates(fall):
-        return [gate(gaps(each - fall), "score", 0.0, unknown=0, lacks="") for each in noise]
+        return [gate(gaps(each - fall), "score", 0.0) for each in noise]
 
     equal = gates(0)
     fallen = gates(np.median([each.detectable_fall for each in equal]))
@@ -109,12 +131,18 @@ def test_false_alarms_and_power_are_as_stated(tasks):
     assert 0.7 < np.mean([each.outcome == "regression" for each in fallen]) < 0.87
 
 
+def test_the_stated_fall_allows_for_scores_that_move_in_whole_steps():
+    stated = gate(gaps([-1] + [0] * 99), "score", 0.0).detectable_fall
+    flipped = np.random.default_rng(0).random((300, 100)) < stated
+    caught = [gate(gaps(-1.0 * each), "score", 0.0).outcome == "regression" for each in flipped]
+    assert stated < 0.1 and np.mean(caught) > 0.8
+
+
 @pytest.mark.parametrize(("down", "up"), [(5, 0), (9, 2), (40, 22)])
 def test_on_passes_and_fails_the_test_is_mcnemars_mid_p(down, up):
     mid_p = 2 * stats.binom.cdf(up, down + up, 0.5) - stats.binom.pmf(up, down + up, 0.5)
     values = [-1] * down + [1] * up + [0] * 200
-    by_t = stats.ttest_1samp(values, 0).pvalue
-    assert p_value(grouped(gaps(values))) == pytest.approx(max(mid_p, by_t), rel=0.05)
+    assert p_value(grouped(gaps(values))) == pytest.approx(mid_p, rel=0.05)
 
 
 def test_on_scores_the_test_is_the_permutation_test():
@@ -123,12 +151,12 @@ def test_on_scores_the_test_is_the_permutation_test():
     assert p_value(grouped(gaps(values))) == pytest.approx(exact / 2)  # a tie counts as a half
 
 
-def test_an_interval_leaves_out_0_only_if_the_test_does():
+def test_an_interval_leaves_out_0_exactly_when_the_test_does():
     random = np.random.default_rng(1)
     for _ in range(300):
         values = random.choice([-1, -0.2, 0, 0.1], random.integers(1, 12), p=[0.3, 0.4, 0.2, 0.1])
         low, high = paired_figure(gaps(values)).ci95
-        assert low < 0 < high or p_value(grouped(gaps(values))) <= 0.05
+        assert (low < 0 < high) != (p_value(grouped(gaps(values))) <= 0.05)
 
 
 def test_python_takes_the_gates_settings():
