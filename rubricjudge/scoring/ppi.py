@@ -55,7 +55,7 @@ def powered_mean(points: Sequence[Point], weight: float) -> Figure:
         if people
     ]
     means = [fmean(gap[end] for gap in gaps) for end in (1, 2)]
-    ends = _gap_interval(gaps, slope, is_flawless=all(_agrees(point) for point in points))
+    ends = _gap_interval(gaps, slope, is_sparse=2 * sum(map(_differs, points)) < len(gaps))
     lower, upper = (
         base + mean + (end - mean) * unlabelled**0.5 for mean, end in zip(means, ends, strict=True)
     )
@@ -68,17 +68,18 @@ def powered_mean(points: Sequence[Point], weight: float) -> Figure:
     return Figure(value=low if low == high else None, bounds=(low, high), ci95=ci95)
 
 
-def _agrees(point: Point) -> bool:
-    return point.people is None or all(abs(end - point.judge) < NOISE for end in point.people)
+def _differs(point: Point) -> bool:
+    return any(abs(end - point.judge) > NOISE for end in point.people or ())
 
 
 def _gap_interval(
-    gaps: Sequence[tuple[float, float, float]], slope: float, *, is_flawless: bool
+    gaps: Sequence[tuple[float, float, float]], slope: float, *, is_sparse: bool
 ) -> Interval:
     """The interval for the mean of people - slope * judge."""
     low, high = mean_interval(gaps, floor=-slope)
-    if not (slope and is_flawless):
+    if not (slope and is_sparse):
         return low, high
-    # The gaps vary only because the slope isn't quite 1, and show nothing of the judge's errors.
+    # The judge is exactly right on most tasks, so the sample may hold none of its errors in one
+    # direction. Each end allows for as many as could have gone undrawn.
     lower, upper = unvaried_interval(fmean(gap[1] for gap in gaps), len(gaps), (-slope, 1.0))
     return min(low, lower), max(high, upper)
