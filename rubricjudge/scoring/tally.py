@@ -138,6 +138,13 @@ class Tally:
             **self._counts,
         )
 
+    def mean(self, metric: str, group: str | None = None) -> Mean:
+        """The `Mean` behind the summary's `pass_rate` or `score`, or behind one of its groups'."""
+        which = ("pass_rate", "score").index(metric)
+        if group is None and self._one_rule().mean_of == "groups":
+            return Mean.of_means(row._means()[which] for row in self._rows.values())
+        return (self._whole if group is None else self._rows[group])._means()[which]
+
     def _rule_for(self, stored: Scoring) -> Scoring:
         """A stored mean of groups is of its own groups, so with another key it is over tasks."""
         given = {"mean_of": self._mean_of, "passing": self._passing}
