@@ -63,6 +63,7 @@ class Verdicts:
     not_applicable: set[Key] = field(default_factory=set)
     cost_per_1000: float | None = None
     warnings: list[str] = field(default_factory=list)
+    grades: list[Grade] = field(default_factory=list)  # if that is what the source held
 
     def add(self, task: Task, answers: Mapping[str, Answer]) -> None:
         """`answers` are by the id of a criterion, or of its condition."""
@@ -105,7 +106,7 @@ def read_judges(
 
 def _scale(judges: list[Verdicts], labels: Iterable[Label]) -> _Scale:
     """Infer the levels of ratings such as 1 to 5, when there are only tables and so no rubric."""
-    sides = [labels, *(judge.rows for judge in judges)]
+    sides = [side for side in (labels, *(judge.rows for judge in judges)) if side]
     rated = ([row.label for row in side if not _is_unknown(row)] for side in sides)
     levels = shared_scale(*([x for x in side if not says_not_applicable(x)] for side in rated))
     if levels:
@@ -187,6 +188,7 @@ def _from_grades(graded: Iterable[Grade], path: str = "") -> Verdicts:
         judge.add(grade.task, dict(_answers_in(grade)))
         models.add(str(grade.judge.get("model") or judge.name))
         usages.append(grade.usage)
+        judge.grades.append(grade)
     if len(models) == 1:
         [judge.name] = models
     else:
