@@ -3,9 +3,12 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import overload
 
+from rubricjudge.audit.labels.picked import set_aside
 from rubricjudge.audit.labels.verdicts import Judged, read_judges
 from rubricjudge.audit.report import Audit
+from rubricjudge.audit.swap.report import SwapAudit
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
@@ -14,15 +17,43 @@ from rubricjudge.model.label import Label
 LabelsSource = str | os.PathLike[str] | Iterable[Label]
 
 
-def audit(judged: Judged, labels: LabelsSource, *, encoding: str | None = None) -> Audit:
+@overload
+def audit(
+    judged: Judged,
+    labels: LabelsSource,
+    *,
+    encoding: str | None = None,
+    by: str | None = None,
+    focus: str | Iterable[str] = (),
+) -> Audit: ...
+@overload
+def audit(
+    judged: Judged,
+    labels: None = None,
+    *,
+    encoding: str | None = None,
+    by: str | None = None,
+    focus: str | Iterable[str] = (),
+) -> SwapAudit: ...
+def audit(
+    judged: Judged,
+    labels: LabelsSource | None = None,
+    *,
+    encoding: str | None = None,
+    by: str | None = None,
+    focus: str | Iterable[str] = (),
+) -> Audit | SwapAudit:
     """Measure how well one or more judges agree with people's labels. No model is called.
 
     Args:
         judged: The judges' verdicts: one source, a list of sources, or a mapping of names to
             sources. A source is some `Grade`s, some `Label`s, or the path of a grades file, of
             CL-bench's graded file, or of a table like the labels.
-        labels: People's labels, or the path of their table.
+        labels: People's labels, or the path of their table. Without them, the other judges are set
+            against the first, and the result is a `SwapAudit`.
         encoding: Of the files that aren't UTF-8. The default is a guess, with a warning.
+        by: A metadata key, `group` or `tag`, to give agreement and leniency for each value of.
+        focus: The name of each judge to detail and conclude on. The default is the best one.
 
     Returns:
         Each judge's agreement with the raters' majority, the raters' agreement with each other, a
@@ -41,6 +72,10 @@ def audit(judged: Judged, labels: LabelsSource, *, encoding: str | None = None) 
         print(result.judges[0].kappa, result.judges[0].ci95["kappa"])
         ```
     """
+    if labels is None:
+        from rubricjudge.audit.swap.findings import swap_audit
+
+        return swap_audit(judged, encoding=encoding, by=by, focus=focus)
     return audit_of(None, judged, given_labels(labels, encoding), encoding)
 
 
@@ -59,6 +94,8 @@ def audit_of(
     """`audit`, concluding on the judge named `focus`, if any. The rest are for comparison."""
     from rubricjudge.audit.findings import findings
 
-    given = given_labels(labels)
+    given, left_out = set_aside(given_labels(labels))
     judges, catalog = read_judges(judged, given, encoding)
-    return findings(judges, catalog, catalog.join(given), focus=[focus] if focus else [])
+    joined = catalog.join(given)
+    joined.warnings.extend(left_out)
+    return findings(judges, catalog, joined, focus=[focus] if focus else [])

@@ -7,6 +7,7 @@ from statistics import fmean, multimode
 from typing import NamedTuple
 
 from rubricjudge.audit.labels.join import Joined, Key, Vote, join_labels, place_of
+from rubricjudge.audit.labels.picked import without_picked
 from rubricjudge.audit.labels.sampling import Draw, Population, TaskKey, for_people, task_key
 from rubricjudge.audit.labels.values import condition_id, squeezed
 from rubricjudge.display.text import counted
@@ -107,7 +108,7 @@ class Correction:
     """Builds a `Corrected` one grade at a time, keeping the text of the labelled tasks only."""
 
     def __init__(self, labels: Iterable[Label]) -> None:
-        self._labels = list(labels)
+        self._labels, self._set_aside = without_picked(labels, "a corrected score")
         ids = {label.task_id for label in self._labels}
         self._ids = ids | set(map(squeezed, ids))
         self._named: list[Grade] = []
@@ -163,6 +164,7 @@ class Correction:
             random_sample=not doubts,
             warnings=[
                 *([f"{_UNSURE}: {'; '.join(doubts)}"] if doubts else []),
+                *self._set_aside,
                 *_cautions(grades, joined, len(people), len(self._rows)),
                 *self._left_out(people),
                 *([] if self._is_plain_mean else [PLAIN_MEANS]),

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 
+from rubricjudge.audit.hard_pairs import heed_picked
 from rubricjudge.audit.labels.join import Catalog, Joined, Key
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.report import Audit
@@ -48,7 +49,7 @@ def findings(
     warnings += _lost_labels(audits)
     if len(judges) > 1 and not ranking:
         warnings.append("no labelled pair was settled by every judge, so there is no ranking")
-    return Audit(
+    found = Audit(
         judges=audits,
         humans=humans,
         ranking=ranking,
@@ -57,6 +58,7 @@ def findings(
         labelled_by=labelled_by,
         focus=list(focus),
     )
+    return heed_picked(found, judges, catalog, joined)
 
 
 def _judge_audit(

@@ -49,6 +49,7 @@ class Audit(Frozen):
         labelled_by: Whether the labels are by `people` or by a `model`.
         focus: The names of the judges that the report details and concludes on. If it is empty, the
             conclusion considers them all, and the report details the top-ranked one.
+        hard_pairs: Whether the labels are on pairs picked for being hard, and so no random sample.
     """
 
     judges: list[JudgeAudit]
@@ -58,6 +59,7 @@ class Audit(Frozen):
     conclusion: str
     labelled_by: Labeller
     focus: list[str]
+    hard_pairs: bool = False
 
     def __str__(self) -> str:
 

@@ -16,6 +16,7 @@ from rubricjudge.audit.align.folds import (
     labelled_verdicts,
     majorities,
     regraded,
+    unpicked,
 )
 from rubricjudge.audit.labels.join import Key
 from rubricjudge.audit.report import Audit
@@ -100,7 +101,7 @@ def choose_cascade(
     """
     if not 0 < max_disagreement < 1:
         raise InputError("the most disagreement is a share between 0 and 1, such as 0.1")
-    cheap, strong, given = given_grades(first), given_grades(second), given_labels(labels)
+    cheap, strong, given = given_grades(first), given_grades(second), unpicked(given_labels(labels))
     pairs = [p for p in labelled_verdicts(cheap, given) if p.verdict.value is not None]
     kept = [
         pair

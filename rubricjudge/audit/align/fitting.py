@@ -11,6 +11,7 @@ from rubricjudge.audit.align.folds import (
     given_grades,
     labelled_verdicts,
     regraded,
+    unpicked,
 )
 from rubricjudge.audit.report import Audit
 from rubricjudge.judging.config import NO_FIT_FOR_A_CASCADE
@@ -65,7 +66,7 @@ def fit_judge(grades: GradesSource, labels: LabelsSource) -> Fitting:
         judge = Judge("gpt-5.4-mini", options={"samples": 3, "fit": fitting.fit})
         ```
     """
-    graded, given = given_grades(grades), given_labels(labels)
+    graded, given = given_grades(grades), unpicked(given_labels(labels))
     if "confidence" in graded[0].judge:
         raise InputError(NO_FIT_FOR_A_CASCADE)
     pairs = labelled_verdicts(graded, given)

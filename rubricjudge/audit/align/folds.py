@@ -7,9 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 from rubricjudge.audit.labels.join import Key, join_labels
+from rubricjudge.audit.labels.picked import without_picked
 from rubricjudge.formats.grades import load_grades
 from rubricjudge.model.criterion import Criterion
-from rubricjudge.model.errors import InputError
+from rubricjudge.model.errors import InputError, warn
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.label import Label
@@ -39,6 +40,14 @@ def given_grades(source: GradesSource) -> list[Grade]:
     if not grades or any(grade.judge != grades[0].judge for grade in grades):
         raise InputError("the grades should all be by one judge; give each judge its own file")
     return grades
+
+
+def unpicked(labels: Iterable[Label]) -> list[Label]:
+    """A threshold that is learnt on hard pairs wouldn't suit the rest."""
+    rest, warnings = without_picked(labels, "a threshold")
+    for warning in warnings:
+        warn(warning)
+    return rest
 
 
 def key_of(grade: Grade, verdict: Verdict) -> Key:

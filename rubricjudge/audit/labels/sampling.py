@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from rubricjudge.audit.labels.picked import Picked
 from rubricjudge.model.base import brief
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -39,7 +40,7 @@ class Draw:
         return cls(int(found[1]), int(found[2]), found[3]) if found else None
 
     def members(self, keys: Iterable[TaskKey]) -> list[TaskKey]:
-        return heapq.nsmallest(self.size, keys, key=lambda key: _hash(self.seed, *key))
+        return heapq.nsmallest(self.size, keys, key=lambda key: lot(self.seed, *key))
 
 
 class Population:
@@ -53,7 +54,7 @@ class Population:
         if task_key(task) in self.keys:
             raise InputError(f"task {brief(task.name)} is graded twice; keep one of its grades")
         self.keys.add(task_key(task))
-        self._sum += _hash(*task_key(task), response_hash(task))
+        self._sum += lot(*task_key(task), response_hash(task))
 
     @property
     def fingerprint(self) -> str:
@@ -62,9 +63,12 @@ class Population:
 
 @dataclass(frozen=True)
 class Sample:
-    """`tasks` are in the order drawn, and `population` counts all that they were drawn from."""
+    """`tasks` are in the order drawn, and `population` counts all that they were drawn from.
 
-    draw: Draw
+    Of hard pairs, `population` counts pairs, and each task has only the criteria that were drawn.
+    """
+
+    draw: Draw | Picked
     tasks: list[Task]
     population: int
 
@@ -78,7 +82,7 @@ def draw_sample(tasks: Iterable[Task], size: int, seed: int = 0) -> Sample:
             population.add(task)
             yield task
 
-    drawn = heapq.nsmallest(size, counted(), key=lambda task: _hash(seed, *task_key(task)))
+    drawn = heapq.nsmallest(size, counted(), key=lambda task: lot(seed, *task_key(task)))
     return Sample(Draw(seed, len(drawn), population.fingerprint), drawn, len(population.keys))
 
 
@@ -93,5 +97,6 @@ def for_people(task: Task) -> list[Criterion]:
     return [criterion for criterion in task.rubric if criterion.check is None or criterion.when]
 
 
-def _hash(*parts: object) -> int:
+def lot(*parts: object) -> int:
+    """A place in a random order, which depends on nothing but `parts`."""
     return int.from_bytes(hashlib.sha256(json.dumps(parts).encode()).digest(), "big")

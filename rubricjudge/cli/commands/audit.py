@@ -12,12 +12,14 @@ from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.cli import tuning
 from rubricjudge.cli.exits import Exit, gate, leave, print_json, say
-from rubricjudge.cli.flags.common import Encoding, FailUnder, Json, LabelsMap, parse_map
+from rubricjudge.cli.flags.common import By, Encoding, FailUnder, Json, LabelsMap, parse_map
+from rubricjudge.cli.swap import finish_swap, validate_needs_no_labels
 from rubricjudge.display.text import plain
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.formats.writing import replacing
 from rubricjudge.model.errors import InputError
 from rubricjudge.reports.html.audit import audit_page
+from rubricjudge.reports.html.swap import swap_page
 from rubricjudge.reports.terminal.audit import print_audit
 from rubricjudge.reports.terminal.layout import console
 from rubricjudge.runs.output import validate_not_an_input
@@ -34,9 +36,9 @@ def audit(
         ),
     ],
     labels: Annotated[
-        Path,
+        Path | None,
         Option(metavar="FILE", help="A table of task_id, criterion, label and, optionally, rater."),
-    ],
+    ] = None,
     columns: LabelsMap = None,
     encoding: Encoding = None,
     fit: Annotated[
@@ -53,12 +55,28 @@ def audit(
             metavar="X", help="Of the verdicts that a cascade's first judge keeps. Default: 0.1."
         ),
     ] = None,
+    by: By = None,
+    focus: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A judge to detail and conclude on.")
+    ] = None,
     html: Html = None,
     fail_under: FailUnder = None,
     as_json: Json = False,
 ) -> None:
-    """Measure how well judges agree with people. --fail-under gates on macro-F1."""
+    """Measure how well judges agree with people or, without --labels, with the first judge.
+
+    --fail-under gates on macro-F1.
+    """
     check_page(html, [*judged, labels, fit, cascade])
+    if labels is None:
+        validate_needs_no_labels(
+            fit=fit, cascade=cascade, max_disagreement=max_disagreement, map=columns or None
+        )
+        swapped = agreement.audit(judged, encoding=encoding, by=by, focus=focus or ())
+        code = finish_swap(swapped, as_json=as_json, fail_under=fail_under)
+        if html:
+            write_page(html, swap_page(swapped))
+        leave(code)
     given = load_labels(labels, columns=parse_map(columns), encoding=encoding)
     if (fit and cascade) or (max_disagreement is not None and not cascade):
         raise InputError("give --fit, or --cascade with its --max-disagreement, but not both")
@@ -112,6 +130,9 @@ def finish_audit(
         say(warning, "warning")
     if fail_under is None:
         return Exit.DONE
+    if audit.hard_pairs:
+        say("labels on hard pairs can't pass or fail a gate; label a random sample", "unsettled")
+        return Exit.INCOMPLETE
     judges = [judge for judge in audit.judges if not audit.focus or judge.name in audit.focus]
     codes = {_gate(judge, fail_under) for judge in judges}
     # One sure failure settles it, whatever is unknown of the others.

@@ -19,7 +19,7 @@ Model = TypeVar("Model", bound=Frozen)
 
 _PAGES, _TABLES = (".html", ".htm"), (".csv", ".parquet")
 # A field that only one kind of summary has.
-_MARKS = ("humans", "climbs", "arms")
+_MARKS = ("humans", "swaps", "climbs", "arms")
 
 
 class Per(str, Enum):
@@ -94,6 +94,11 @@ def _summary_page(fields: dict[str, Any], source: Path) -> bytes:
         from rubricjudge.reports.html.audit import audit_page
 
         return audit_page(_read(Audit, fields), name, fields.get("set"))
+    if "swaps" in fields:
+        from rubricjudge.audit.swap.report import SwapAudit
+        from rubricjudge.reports.html.swap import swap_page
+
+        return swap_page(_read(SwapAudit, fields))
     if "climbs" in fields:
         from rubricjudge.reports.html.ladder import ladder_page
         from rubricjudge.sequences.ladders.summary import LadderSummary

@@ -15,18 +15,22 @@ from rubricjudge.reports.terminal.layout import console, grid, page, show, show_
 
 def print_audit(audit: Audit) -> None:
     """Print the audit's tables and conclusion, but not its warnings."""
-    for block in blocks(audit, detail=True):
+    print_blocks(blocks(audit, detail=True), audit.conclusion)
+
+
+def print_blocks(found: Iterable[Block], conclusion: str) -> None:
+    for block in found:
         out = page()
         if block.title:
             show(out, Text(block.title, "bold underline"))
         if block.header:
             show_figures(out, block.rows)
-        else:
+        elif block.rows:
             show(out, _listing(block))
         if block.note:
             show(out, Text(block.note, "dim"))
         out.line()
-    show(page(), Text(one_line(audit.conclusion), "bold"))
+    show(page(), Text(one_line(conclusion), "bold"))
 
 
 def _listing(block: Block) -> Table:

@@ -1,0 +1,82 @@
+"""What an audit may conclude from labels on hard pairs: not how good a judge is, but which wins."""
+
+from collections.abc import Sequence
+from statistics import multimode
+
+from rubricjudge.audit.labels.join import Catalog, Joined, Key
+from rubricjudge.audit.labels.picked import HARD_PAIRS, RANDOM_DRAW, is_picked
+from rubricjudge.audit.labels.verdicts import Verdicts
+from rubricjudge.audit.report import Audit
+from rubricjudge.audit.results import JudgeAudit
+from rubricjudge.audit.swap.chance import ALPHA, FEWEST_GROUPS
+from rubricjudge.display.text import counted
+from rubricjudge.scoring.comparison.paired import Gap, grouped, p_value
+from rubricjudge.scoring.grouping import resampling_group
+
+_WHY = "the labels are on hard pairs, and no random sample"
+
+
+def heed_picked(
+    audit: Audit, judges: Sequence[Verdicts], catalog: Catalog, joined: Joined
+) -> Audit:
+    """The audit as it is, unless any label was picked. Then no judge is cleared or condemned."""
+    labels = [label for each in joined.matched.values() for label in each]
+    if not (picked := sum(map(is_picked, labels))):
+        return audit
+    which = "these labels are" if picked == len(labels) else "some of these labels are"
+    warning = (
+        f"{which} on {HARD_PAIRS}. Those are the hard pairs and no random sample, so the figures "
+        "understate agreement"
+    )
+    unsure = f"Can't tell how far {'any judge' if judges[1:] else judges[0].name} agrees in general"
+    sentences = [_head_to_head(judges, catalog, joined), f"{unsure}: {_WHY}; {RANDOM_DRAW}"]
+    return audit.model_copy(
+        update={
+            "hard_pairs": True,
+            "judges": list(map(_unconcluded, audit.judges)),
+            "warnings": [warning, *audit.warnings],
+            "conclusion": " ".join(filter(None, sentences)),
+        }
+    )
+
+
+def _unconcluded(judge: JudgeAudit) -> JudgeAudit:
+    return judge.model_copy(
+        update={
+            "trust": "too_little_evidence",
+            "conclusion": f"Can't tell how far {judge.name} agrees in general: {_WHY}.",
+            "alt_test": None,
+            "undefined": judge.undefined | {"alt_test": _WHY},
+        }
+    )
+
+
+def _head_to_head(judges: Sequence[Verdicts], catalog: Catalog, joined: Joined) -> str:
+    """Which of the two best judges the labels side with, where those two differ."""
+    if len(judges) < 2:
+        return ""
+    modes = {key: multimode(value for _, value in votes) for key, votes in joined.votes.items()}
+    truth = {key: found[0] for key, found in modes.items() if len(found) == 1}
+    said = {j.name: {k: j.answers[k].value for k in truth if k in j.answers} for j in judges}
+    best = sorted(said, key=lambda name: -sum(v == truth[k] for k, v in said[name].items()))[:2]
+    both = {key: [said[name].get(key) for name in best] for key in truth}
+    differing = {key: two for key, two in both.items() if None not in two and two[0] != two[1]}
+    if not differing:
+        return ""
+    leads = {key: (two[0] == truth[key]) - (two[1] == truth[key]) for key, two in differing.items()}
+    wins = [sum(lead == way for lead in leads.values()) for way in (1, -1)]
+    groups = grouped([Gap(_unit(catalog, key), (lead, lead)) for key, lead in leads.items()])
+    # Any two of the judges could have come out best, so the test is corrected for that choice.
+    choices = len(judges) * (len(judges) - 1) / 2
+    is_clear = len(groups) >= FEWEST_GROUPS and choices * p_value(groups) < ALPHA
+    winner = best[wins[1] > wins[0]]
+    return (
+        f"On the {counted(len(leads), 'labelled pair')} where {' and '.join(best)} differ, the "
+        f"labels side with the first on {wins[0]:,} and the second on {wins[1]:,}"
+        + (f", so {winner} is right more often there." if is_clear else ", which may be chance.")
+    )
+
+
+def _unit(catalog: Catalog, key: Key) -> str:
+    task = catalog.entry(*key[:2]).task
+    return resampling_group(task) if task else f"id {key[0]}"

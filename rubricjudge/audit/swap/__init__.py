@@ -1,0 +1,1 @@
+"""What would change if one judge took the place of another. It needs no labels."""
