@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from rubricjudge.audit.choices import focus_names
 from rubricjudge.audit.labels.verdicts import Judged, read_judges
 from rubricjudge.audit.report import Audit
 from rubricjudge.formats.labels import load_labels
@@ -14,7 +15,14 @@ from rubricjudge.model.label import Label
 LabelsSource = str | os.PathLike[str] | Iterable[Label]
 
 
-def audit(judged: Judged, labels: LabelsSource, *, encoding: str | None = None) -> Audit:
+def audit(
+    judged: Judged,
+    labels: LabelsSource,
+    *,
+    encoding: str | None = None,
+    by: str | None = None,
+    focus: str | Iterable[str] = (),
+) -> Audit:
     """Measure how well one or more judges agree with people's labels. No model is called.
 
     Args:
@@ -23,6 +31,8 @@ def audit(judged: Judged, labels: LabelsSource, *, encoding: str | None = None) 
             CL-bench's graded file, or of a table like the labels.
         labels: People's labels, or the path of their table.
         encoding: Of the files that aren't UTF-8. The default is a guess, with a warning.
+        by: A metadata key, `group` or `tag`, to give agreement and leniency for each value of.
+        focus: The name of each judge to detail and conclude on. The default is the best one.
 
     Returns:
         Each judge's agreement with the raters' majority, the raters' agreement with each other, a
@@ -30,7 +40,8 @@ def audit(judged: Judged, labels: LabelsSource, *, encoding: str | None = None) 
 
     Raises:
         InputError: If a source or a label can't be read, the two sides are about different
-            responses, or no label matches a verdict of one of the judges.
+            responses, no label matches a verdict of one of the judges, or `by` or `focus` names
+            nothing.
 
     Example:
         ```python
@@ -41,7 +52,7 @@ def audit(judged: Judged, labels: LabelsSource, *, encoding: str | None = None) 
         print(result.judges[0].kappa, result.judges[0].ci95["kappa"])
         ```
     """
-    return audit_of(None, judged, given_labels(labels, encoding), encoding)
+    return audit_of(focus, judged, given_labels(labels, encoding), encoding, by)
 
 
 def given_labels(labels: LabelsSource, encoding: str | None = None) -> list[Label]:
@@ -54,11 +65,15 @@ def given_labels(labels: LabelsSource, encoding: str | None = None) -> list[Labe
 
 
 def audit_of(
-    focus: str | None, judged: Judged, labels: LabelsSource, encoding: str | None = None
+    focus: str | Iterable[str] | None,
+    judged: Judged,
+    labels: LabelsSource,
+    encoding: str | None = None,
+    by: str | None = None,
 ) -> Audit:
-    """`audit`, concluding on the judge named `focus`, if any. The rest are for comparison."""
+    """`audit`, concluding on the judges in `focus`, if any. The rest are for comparison."""
     from rubricjudge.audit.findings import findings
 
     given = given_labels(labels)
     judges, catalog = read_judges(judged, given, encoding)
-    return findings(judges, catalog, catalog.join(given), focus=[focus] if focus else [])
+    return findings(judges, catalog, catalog.join(given), focus=focus_names(focus), by=by)

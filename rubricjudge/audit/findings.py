@@ -5,19 +5,26 @@ from itertools import islice
 
 import numpy as np
 
+from rubricjudge.audit.breakdowns import Breakdown
+from rubricjudge.audit.choices import field_values, validate_focus
 from rubricjudge.audit.labels.join import Catalog, Joined, Key
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Pair, Rank
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.alt_test import alt_test
+from rubricjudge.audit.stats.criteria import criterion_fields
 from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, macro_f1_gap
+from rubricjudge.audit.stats.guess import against_guess
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
+from rubricjudge.audit.stats.leniency import by_field, by_length
 from rubricjudge.audit.trust import conclude, conclude_all
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
+
+_MANY_TIES = 0.05
 
 
 def findings(
@@ -27,7 +34,9 @@ def findings(
     *,
     labelled_by: Labeller = "people",
     focus: Sequence[str] = (),
+    by: str | None = None,
 ) -> Audit:
+    validate_focus(focus, [judge.name for judge in judges])
     strays = list(
         dict.fromkeys((str(x.task_id), x.sample, str(x.criterion)) for x in joined.unmatched)
     )
@@ -42,10 +51,16 @@ def findings(
     people = HumanLabels(joined, catalog, [row for judge in judges for row in judge.rows])
     humans = people.humans()
     comparisons = [Comparison(judge, people) for judge in judges]
-    audits = [_judge_audit(comparison, humans, strays, labelled_by) for comparison in comparisons]
+    values = [] if by is None else field_values(people, by)
+    audits = [
+        _judge_audit(
+            each, catalog, humans, strays, labelled_by, by_field(each, by, values) if by else None
+        )
+        for each in comparisons
+    ]
     ranking = _ranking(comparisons, people) if len(judges) > 1 else []
     warnings = [*joined.warnings, *(text for judge in judges for text in judge.warnings)]
-    warnings += _lost_labels(audits)
+    warnings += [*_lost_labels(audits), *_dropped_ties(humans, ranking)]
     if len(judges) > 1 and not ranking:
         warnings.append("no labelled pair was settled by every judge, so there is no ranking")
     return Audit(
@@ -55,12 +70,17 @@ def findings(
         warnings=warnings,
         conclusion=conclude_all([each for each in audits if each.name in focus] or audits, ranking),
         labelled_by=labelled_by,
-        focus=list(focus),
+        focus=list(dict.fromkeys(focus)),
     )
 
 
 def _judge_audit(
-    ours: Comparison, humans: Humans, strays: list[Key], labelled_by: Labeller
+    ours: Comparison,
+    catalog: Catalog,
+    humans: Humans,
+    strays: list[Key],
+    labelled_by: Labeller,
+    breakdown: Breakdown | None,
 ) -> JudgeAudit:
     judge, people, figures = ours.judge, ours.people, ours.figures()
     matched, settled, pairs = (int(mask.sum()) for mask in (ours.matched, ours.settled, ours.used))
@@ -72,11 +92,10 @@ def _judge_audit(
     # labelled pair without a verdict counts as unknown.
     missing = len(unanswered) if judge.rows else 0
     lacking, tasks = 1 - settled / (matched + missing), ours.task_level()
-    trust, conclusion = conclude(judge.name, figures, pairs, lacking, humans, tasks, labelled_by)
     fields, standing_in = as_fields(figures), alt_test(people, ours.values)
     if isinstance(standing_in, str):
         fields["undefined"]["alt_test"] = standing_in
-    return JudgeAudit(
+    found = JudgeAudit(
         name=judge.name,
         pairs=pairs,
         confusion=counts(ours.rows),
@@ -89,15 +108,19 @@ def _judge_audit(
         cost_per_1000=judge.cost_per_1000,
         task_level=tasks,
         alt_test=None if isinstance(standing_in, str) else standing_in,
-        trust=trust,
-        conclusion=conclusion,
-        by_tag=ours.slices(lambda criterion: criterion.tags),
-        by_criterion=ours.slices(lambda criterion: [criterion.text]),
+        trust="too_little_evidence",  # until it is concluded from the rest, below
+        conclusion="",
+        guess=against_guess(ours),
+        by_field=breakdown,
+        by_length=by_length(ours),
         disagreements=ours.disagreements(),
         unmatched_labels=list(_pairs(unanswered)),
         unmatched_verdicts=[*judge.strays, *_pairs(unlabelled)],
+        **criterion_fields(ours, catalog),
         **fields,
     )
+    trust, conclusion = conclude(found, lacking, humans, labelled_by)
+    return found.model_copy(update={"trust": trust, "conclusion": conclusion})
 
 
 def _ranking(comparisons: Sequence[Comparison], people: HumanLabels) -> list[Rank]:
@@ -110,10 +133,14 @@ def _ranking(comparisons: Sequence[Comparison], people: HumanLabels) -> list[Ran
         return -float(np.nan_to_num(metrics.macro_f1(each.rows[common].sum(axis=0)), nan=1))
 
     ordered, groups = sorted(comparisons, key=standing), people.groups[common]
+    settled = np.logical_and.reduce([each.settled for each in comparisons])
     ranks = []
     for each in ordered:
         rows = each.rows[common]
         figures = from_confusion(rows, groups, macro_f1=metrics.macro_f1, kappa=metrics.kappa)
+        figures |= from_confusion(
+            each.pairwise[settled], people.groups[settled], pairwise_f1=metrics.macro_f1
+        )
         if each is ordered[0]:
             figures["gap"] = Estimate(0.0, (0.0, 0.0))
         else:
@@ -121,6 +148,20 @@ def _ranking(comparisons: Sequence[Comparison], people: HumanLabels) -> list[Ran
         name, cost = each.judge.name, each.judge.cost_per_1000
         ranks.append(Rank(name=name, pairs=len(rows), cost_per_1000=cost, **as_fields(figures)))
     return ranks
+
+
+def _dropped_ties(humans: Humans, ranking: Sequence[Rank]) -> Iterator[str]:
+    if humans.ties <= _MANY_TIES * humans.pairs:
+        return
+    yield (
+        f"the raters are evenly split on {counted(humans.ties, 'pair')} "
+        f"({humans.ties / humans.pairs:.0%}). Figures against the majority leave out those hard "
+        "pairs, and so flatter a judge; the pairwise figures and the conclusion keep them. "
+        "Another rater would settle them"
+    )
+    best = max(ranking, key=lambda rank: rank.pairwise_f1 or 0, default=None)
+    if best and best is not ranking[0]:
+        yield f"with the ties put back, {best.name} ranks first, not {ranking[0].name}"
 
 
 def _lost_labels(audits: Sequence[JudgeAudit]) -> Iterator[str]:

@@ -5,33 +5,15 @@ A pair is one criterion of one task. It is settled if the judge's verdict on it 
 
 from typing import Literal
 
+from pydantic import Field
+
+from rubricjudge.audit.breakdowns import Breakdown, ByLength, Concern, Slice
+from rubricjudge.audit.figures import Confusion as Confusion
+from rubricjudge.audit.figures import Figures as Figures
 from rubricjudge.model.base import Frozen
 
 Trust = Literal["yes", "with_care", "no", "too_little_evidence"]
 Labeller = Literal["people", "model"]
-
-
-class Figures(Frozen):
-    """A base for results whose figures each have an interval, or a reason for being None."""
-
-    ci95: dict[str, tuple[float, float] | None]
-    undefined: dict[str, str]
-
-
-class Confusion(Frozen):
-    """A confusion matrix, in which met (for tasks, passed) is positive and people are the truth.
-
-    Attributes:
-        tp: Both the judge and people say met.
-        fp: The judge says met, and people don't.
-        fn: People say met, and the judge doesn't.
-        tn: Neither says met.
-    """
-
-    tp: int
-    fp: int
-    fn: int
-    tn: int
 
 
 class Pair(Frozen):
@@ -71,24 +53,6 @@ class Disagreement(Pair):
     rater_reasons: list[str]
 
 
-class Slice(Frozen):
-    """A judge's agreement on one tag, or on the criteria with one text.
-
-    Attributes:
-        name: The tag or the text.
-        pairs: The number of pairs compared.
-        accuracy: The share on which the judge agrees with the raters' majority.
-        too_lenient: How often the judge was kinder to the response. Missing a penalty is kind.
-        too_strict: How often it was harsher.
-    """
-
-    name: str
-    pairs: int
-    accuracy: float
-    too_lenient: int
-    too_strict: int
-
-
 class TaskAgreement(Figures):
     """A judge's agreement with people on whether whole tasks pass.
 
@@ -98,6 +62,7 @@ class TaskAgreement(Figures):
         accuracy: The share of them on which the two agree.
         kappa: Cohen's kappa.
         confusion: The confusion matrix, with passed as positive.
+        chance: The accuracy of a judge that passed as many tasks, but chose them at random.
         ci95: Each figure's 95% confidence interval, by the figure's name.
         undefined: The reason for each figure that is None, by its name.
     """
@@ -106,6 +71,29 @@ class TaskAgreement(Figures):
     accuracy: float | None
     kappa: float | None
     confusion: Confusion
+    chance: float | None = None
+
+
+class Guess(Figures):
+    """A guess that reads nothing, and gives each criterion's commonest label in the other groups.
+
+    Attributes:
+        accuracy: Its accuracy, on the judge's `pairs`.
+        macro_f1: Its macro-F1 on them.
+        kappa: Its Cohen's kappa on them.
+        pairwise_kappa: Its kappa against each single label, ties included.
+        gap: The judge's accuracy minus the guess's. The interval is paired.
+        beaten: Whether that whole interval is above 0.
+        ci95: Each figure's 95% confidence interval, by the figure's name.
+        undefined: The reason for each figure that is None, by its name.
+    """
+
+    accuracy: float | None
+    macro_f1: float | None
+    kappa: float | None
+    pairwise_kappa: float | None
+    gap: float | None
+    beaten: bool
 
 
 class AltTest(Frozen):
@@ -141,6 +129,9 @@ class JudgeAudit(Figures):
         kappa: Cohen's kappa.
         mcc: The Matthews correlation coefficient.
         pairwise_f1: Macro-F1 against each single label, with no majority, as in HealthBench.
+        pairwise_kappa: Cohen's kappa against each single label, ties included. `trust` rests on it.
+        gap_to_raters: That kappa minus the raters' with each other, both on the settled pairs that
+            have two or more labels. The interval is paired.
         weighted_kappa: Quadratic weighted kappa on graded criteria, against the raters' most common
             level.
         auroc: The area under the ROC curve, if the judge gives probabilities.
@@ -158,9 +149,14 @@ class JudgeAudit(Figures):
         task_level: Agreement on whether whole tasks pass.
         alt_test: Whether the judge may replace a rater, if there are enough raters to tell.
         trust: `yes`, `with_care`, `no` or `too_little_evidence`, by the rule in docs/auditing.md.
-        conclusion: That answer as a sentence, with its evidence.
+        conclusion: That answer in words, with its evidence.
         by_tag: Agreement on each tag, worst first.
         by_criterion: Agreement on each criterion's text, worst first.
+        by_kind: Agreement on the criteria that few tasks share, pooled: penalties, and the rest.
+        concerns: The criteria, tags and pools on which it fails, is weak or is untested.
+        guess: How a guess that reads nothing does on the same pairs.
+        by_field: Agreement and leniency for each value of the field that `by` named.
+        by_length: Leniency against the answer's length, if the responses are known and differ.
         disagreements: Where the judge differs from people, the clearest majorities first.
         unmatched_labels: The labelled pairs that have no verdict.
         unmatched_verdicts: The judged pairs that have no label.
@@ -197,6 +193,13 @@ class JudgeAudit(Figures):
     disagreements: list[Disagreement]
     unmatched_labels: list[Pair]
     unmatched_verdicts: list[Pair]
+    pairwise_kappa: float | None = None
+    gap_to_raters: float | None = None
+    by_kind: list[Slice] = Field(default_factory=list)
+    concerns: list[Concern] = Field(default_factory=list)
+    guess: Guess | None = None
+    by_field: Breakdown | None = None
+    by_length: ByLength | None = None
 
 
 class Rater(Figures):
@@ -225,6 +228,7 @@ class Humans(Figures):
     Attributes:
         alpha: Krippendorff's nominal alpha on met or not, over the shared pairs.
         pairwise_f1: Macro-F1 of each label against each other one, over the shared pairs.
+        pairwise_kappa: The kappa of each label against each other one, over the shared pairs.
         labels: The number of labels.
         pairs: The number of labelled pairs.
         shared_pairs: How many of them have two or more labels.
@@ -241,6 +245,7 @@ class Humans(Figures):
     shared_pairs: int
     ties: int
     raters: list[Rater]
+    pairwise_kappa: float | None = None
 
 
 class Rank(Figures):
@@ -252,6 +257,7 @@ class Rank(Figures):
         macro_f1: Its macro-F1 on them.
         kappa: Its Cohen's kappa on them.
         gap: Its macro-F1 minus the top-ranked judge's. The interval is paired.
+        pairwise_f1: Its macro-F1 against each single label, with the raters' ties put back.
         cost_per_1000: US dollars per 1,000 known verdicts, if the cost is known.
         ci95: Each figure's 95% confidence interval, by the figure's name.
         undefined: The reason for each figure that is None, by its name.
@@ -263,3 +269,4 @@ class Rank(Figures):
     kappa: float | None
     gap: float | None
     cost_per_1000: float | None
+    pairwise_f1: float | None = None

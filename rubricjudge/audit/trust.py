@@ -1,70 +1,152 @@
-"""The rule behind an audit's closing sentence. docs/auditing.md states it."""
+"""The rule behind an audit's conclusion. docs/auditing.md states it."""
 
 from collections.abc import Iterator, Sequence
 
+from rubricjudge.audit.breakdowns import Concern
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank, TaskAgreement, Trust
-from rubricjudge.audit.stats.estimates import Estimate
+from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.display.text import counted
 
 _POOR, _GOOD = 0.4, 0.6
 _FEWEST_PAIRS, _ENOUGH_PAIRS = 30, 100
 _MOST_UNKNOWN = 0.05
-_LEAST_TASK_ACCURACY = 0.8
+_MOST_BEHIND_RATERS = 0.1
+_LEAST_TASK_ACCURACY, _NEARLY_ALL, _FEWEST_TASKS = 0.8, 0.9, 5
+_MOST_FAVOUR, _LEVEL = 0.05, 0.05
+_VERBS = {"fails": "fails on", "weak": "looks weak on", "untested": "hasn't been tested on"}
+_OPENINGS: dict[Trust, str] = {
+    "yes": "You can trust {} on criteria like these",
+    "with_care": "Use {} with care",
+    "no": "Do not trust {}",
+    "too_little_evidence": "Too little evidence to trust {}",
+}
 
 
 def conclude(
-    name: str,
-    figures: dict[str, Estimate],
-    pairs: int,
-    unknown_share: float,
-    humans: Humans,
-    tasks: TaskAgreement,
-    labelled_by: Labeller,
+    judge: JudgeAudit, unknown_share: float, humans: Humans, labelled_by: Labeller
 ) -> tuple[Trust, str]:
-    kappa, unsure = figures["kappa"], f"Too little evidence to trust {name}"
-    if pairs < _FEWEST_PAIRS:
+    """`unknown_share` counts missing verdicts too. The judge's own `trust` isn't read."""
+    trust, found = _overall(judge, unknown_share, humans, labelled_by)
+    doubts = [*_concerns(judge, "fails")]
+    if judge.pairs >= _FEWEST_PAIRS:
+        doubts += [*_against_guess(judge), *_concerns(judge, "weak"), *_concerns(judge, "untested")]
+    remarks = [judge.by_field.conclusion] if judge.by_field and judge.by_field.differs else []
+    if trust in ("yes", "with_care"):
+        doubts += _other_doubts(judge, unknown_share)
+        if usual := usual_outcome(judge.task_level):
+            remarks.append(f"Nearly every task {usual}, so agreement on whole tasks says little.")
+        if doubts:
+            found += f", {'but' if trust == 'yes' else 'and'} it {doubts.pop(0)}"
+            trust = "no" if _is_no_use(judge) else "with_care"
+    opening = f"{_OPENINGS[trust].format(judge.name)}: {found}."
+    return trust, " ".join([opening, *(f"It {doubt}." for doubt in doubts), *remarks])
+
+
+def _overall(
+    judge: JudgeAudit, unknown_share: float, humans: Humans, labelled_by: Labeller
+) -> tuple[Trust, str]:
+    """What all the pairs together show, by the kappa against single labels that raters get too."""
+    kappa, interval = judge.pairwise_kappa, judge.ci95["pairwise_kappa"]
+    if judge.pairs < _FEWEST_PAIRS:
         cure = "mend its unknown verdicts" if unknown_share >= 0.5 else "label more"
-        return "too_little_evidence", f"{unsure}: only {counted(pairs, 'pair')} compared; {cure}."
-    if kappa.value is None or kappa.ci95 is None or figures["balanced_accuracy"].value is None:
-        return "too_little_evidence", f"{unsure}: the labels need both met and unmet pairs."
-    low, high = kappa.ci95
+        return "too_little_evidence", f"only {counted(judge.pairs, 'pair')} compared; {cure}"
+    if kappa is None or interval is None or judge.balanced_accuracy is None:
+        return "too_little_evidence", "the labels need both met and unmet pairs"
+    low, high = interval
     whom = "people" if labelled_by == "people" else "the model-labelled answers"
-    shown = (round(each, 2) + 0.0 for each in (kappa.value, low, high))  # never "-0.00"
-    evidence = "kappa {:.2f}, 95% interval {:.2f} to {:.2f}".format(*shown)
-    if kappa.value < _POOR and high < _GOOD:
+    evidence = _evidence(kappa, interval, humans)
+    if kappa < _POOR and high < _GOOD:
         found = f"it agrees poorly with {whom} ({evidence})"
         if humans.alpha is not None and humans.alpha < _POOR:
-            found += f", though so do the raters with each other (alpha {humans.alpha:.2f})"
-        return "no", f"Do not trust {name}: {found}."
+            found += ", though so do the raters with each other"
+        return "no", found
     if low < _POOR and high >= _GOOD:
         found = f"its agreement could be poor or good ({evidence}); label more tasks"
-        return "too_little_evidence", f"{unsure}: {found}."
-    doubts = " and ".join(_doubts(pairs, unknown_share, tasks))
+        return "too_little_evidence", found
     if low >= _GOOD:
-        found = f"it agrees well with {whom} ({evidence})"
-    elif low >= _POOR and _reaches_ceiling(figures["pairwise_f1"].value, humans):
-        found = f"it agrees with the raters as well as they do with each other ({evidence})"
-    else:
-        found = f"it is shown to agree only moderately with {whom} ({evidence})"
-        return "with_care", f"Use {name} with care: {found}{doubts and ', and '}{doubts}."
-    if doubts:
-        return "with_care", f"Use {name} with care: {found}, but {doubts}."
-    return "yes", f"You can trust {name} on criteria like these: {found}."
+        return "yes", f"it agrees well with {whom} ({evidence})"
+    if low >= _POOR and _reaches_ceiling(judge, humans):
+        return "yes", f"it agrees with the raters as well as they do with each other ({evidence})"
+    return "with_care", f"it is shown to agree only moderately with {whom} ({evidence})"
 
 
-def _reaches_ceiling(pairwise_f1: float | None, humans: Humans) -> bool:
-    if pairwise_f1 is None or humans.pairwise_f1 is None:
+def _evidence(kappa: float, interval: tuple[float, float], humans: Humans) -> str:
+    span = " to ".join(map(_two_places, interval))
+    if humans.pairwise_kappa is None:
+        return f"kappa {_two_places(kappa)}, 95% interval {span}"
+    theirs = f"between raters it is {_two_places(humans.pairwise_kappa)}"
+    return f"kappa {_two_places(kappa)} with each rater, 95% interval {span}; {theirs}"
+
+
+def _two_places(value: float) -> str:
+    return f"{round(value, 2) + 0.0:.2f}"  # never "-0.00"
+
+
+def _reaches_ceiling(judge: JudgeAudit, humans: Humans) -> bool:
+    gap, interval = judge.gap_to_raters, judge.ci95["gap_to_raters"]
+    if gap is None or interval is None or humans.shared_pairs < _ENOUGH_PAIRS:
         return False
-    return humans.shared_pairs >= _ENOUGH_PAIRS and pairwise_f1 >= humans.pairwise_f1
+    return round(gap, 3) >= 0 and interval[0] >= -_MOST_BEHIND_RATERS
 
 
-def _doubts(pairs: int, unknown_share: float, tasks: TaskAgreement) -> Iterator[str]:
+def _is_no_use(judge: JudgeAudit) -> bool:
+    """Pooled kappa can be high for a judge that knows only which criteria are usually met."""
+    standings = [each.standing for each in judge.by_criterion if each.standing]
+    mostly_fails = 2 * standings.count("fails") > len(standings)
+    return mostly_fails and judge.guess is not None and not judge.guess.beaten
+
+
+def _concerns(judge: JudgeAudit, standing: str) -> Iterator[str]:
+    found = [each for each in judge.concerns if each.standing == standing]
+    if found:
+        names = [f"{named(each)} ({each.evidence})" for each in found]
+        yield f"{_VERBS[standing]} {listed(names)}"
+
+
+def named(concern: Concern) -> str:
+    if concern.kind == "pool":
+        return f"the {concern.name}"
+    return f"{'the tag ' if concern.kind == 'tag' else ''}{quoted(concern.name)}"
+
+
+def _against_guess(judge: JudgeAudit) -> Iterator[str]:
+    if (guess := judge.guess) and not guess.beaten:
+        verb = "isn't shown to beat" if (guess.gap or 0) > 0 else "doesn't beat"
+        figures = f"accuracy {judge.accuracy:.1%} against {guess.accuracy:.1%}"
+        yield f"{verb} a guess of each criterion's commonest label ({figures})"
+
+
+def _other_doubts(judge: JudgeAudit, unknown_share: float) -> Iterator[str]:
     if round(unknown_share, 12) > _MOST_UNKNOWN:
-        yield f"{unknown_share:.1%} of its verdicts are unknown or missing"
-    if pairs < _ENOUGH_PAIRS:
-        yield f"only {pairs} pairs were compared"
-    if (interval := tasks.ci95["accuracy"]) and interval[1] < _LEAST_TASK_ACCURACY:
-        yield f"it gets pass or fail right on only {tasks.accuracy:.0%} of tasks"
+        yield f"has {unknown_share:.1%} of its verdicts unknown or missing"
+    if judge.pairs < _ENOUGH_PAIRS:
+        yield f"was compared on only {judge.pairs} pairs"
+    yield from _task_doubts(judge.task_level)
+    if judge.by_field and any(
+        each.adjusted_p_value < _LEVEL and abs(each.adjusted_gap or 0) >= _MOST_FAVOUR
+        for each in judge.by_field.contrasts
+    ):
+        yield f"doesn't treat every {judge.by_field.field} alike"
+
+
+def _task_doubts(tasks: TaskAgreement) -> Iterator[str]:
+    accuracy, kappa, cells = tasks.ci95["accuracy"], tasks.ci95["kappa"], tasks.confusion
+    has_both = min(cells.tp + cells.fn, cells.tn + cells.fp) >= _FEWEST_TASKS
+    if accuracy and accuracy[1] < _LEAST_TASK_ACCURACY:
+        yield f"gets pass or fail right on only {tasks.accuracy:.0%} of tasks"
+    elif kappa and kappa[1] < _POOR and has_both:
+        figures = f"{tasks.accuracy:.0%} right, against {tasks.chance:.0%} by chance"
+        yield f"is poor at telling which tasks pass ({figures})"
+
+
+def usual_outcome(tasks: TaskAgreement) -> str | None:
+    """The word `passes` or `fails`, if by the labels nearly every task does."""
+    if tasks.tasks < _FEWEST_TASKS:
+        return None
+    passed = tasks.confusion.tp + tasks.confusion.fn
+    if max(passed, tasks.tasks - passed) < _NEARLY_ALL * tasks.tasks:
+        return None
+    return "passes" if 2 * passed > tasks.tasks else "fails"
 
 
 def conclude_all(judges: Sequence[JudgeAudit], ranking: Sequence[Rank]) -> str:
@@ -78,5 +160,4 @@ def conclude_all(judges: Sequence[JudgeAudit], ranking: Sequence[Rank]) -> str:
         whom = f"any of these {len(judges)} judges, even the best, {best.name}"
         return best.conclusion.replace(f"trust {best.name}:", f"trust {whom}:", 1)
     poor = sum(judge.trust == "no" for judge in judges)
-    others = f"; do not trust {poor} of the others." if poor else "."
-    return best.conclusion.removesuffix(".") + others
+    return best.conclusion + (f" Do not trust {poor} of the others." if poor else "")

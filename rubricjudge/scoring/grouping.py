@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.task import Task
 from rubricjudge.scoring.rules import Judged
@@ -30,13 +31,20 @@ def group_names(task: Task, by: str) -> set[str]:
     return _names(value)
 
 
+def criterion_names(criterion: Criterion, by: str) -> set[str]:
+    """A criterion's tags, or its values for a metadata key. `id` and `group` are a task's."""
+    if by in ("id", "group"):
+        return set()
+    return set(criterion.tags) if by == "tag" else _names(_lookup(criterion.metadata, by))
+
+
 def criteria_by(grade: Grade, by: str) -> dict[str, list[Judged]]:
     """The criteria under each of their tags, or each of their values for a metadata key.
 
     It is empty if no criterion has one. Where only some have the key, the rest are in `NO_GROUP`.
     """
-    rubric = () if by in ("id", "group") else grade.task.rubric
-    found = [set(c.tags) if by == "tag" else _names(_lookup(c.metadata, by)) for c in rubric]
+    rubric = grade.task.rubric
+    found = [criterion_names(criterion, by) for criterion in rubric]
     parts: dict[str, list[Judged]] = {}
     if any(found):
         for names, criterion, verdict in zip(found, rubric, grade.verdicts, strict=True):

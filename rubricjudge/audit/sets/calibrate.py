@@ -1,14 +1,16 @@
 """Run judges on a labelled set, and audit them beside the judges stored with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from rubricjudge.audit.choices import focus_names, validate_field, validate_focus
 from rubricjudge.audit.labels.verdicts import read_judges
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.sets import healthbench, mrbench, own, probes, realsumm, summhay, ttcw
 from rubricjudge.audit.sets.download import fetch
 from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.sets.manifest import NAMES, read_manifest
+from rubricjudge.audit.withheld import without_examples
 from rubricjudge.judging.build import build_grader
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.judge import Judge
@@ -72,6 +74,8 @@ def calibrate(
     split: str | None = None,
     limit: int | None = None,
     seed: int = 0,
+    by: str | None = None,
+    focus: str | Iterable[str] = (),
 ) -> Audit:
     """Run judges on a labelled set, and audit them beside its stored ones, on the same pairs.
 
@@ -82,9 +86,11 @@ def calibrate(
             name, and otherwise `all`.
         limit: Take about this many labelled pairs, drawn as whole tasks.
         seed: Which sample `limit` draws.
+        by: A metadata key, `group` or `tag`, to give agreement and leniency for each value of.
+        focus: The name of each judge to detail and conclude on. The default is those that are run.
 
     Returns:
-        The audit. Its conclusion is about the judges that were run.
+        The audit. Its conclusion is about the judges in focus.
 
     Raises:
         InputError: If the set can't be loaded, or there is no judge to audit.
@@ -94,9 +100,11 @@ def calibrate(
     live = [Judge(judge) if isinstance(judge, str) else judge for judge in given]
     whole = set if isinstance(set, LabelledSet) else load_set(set)
     chosen = choose(whole, bool(live), split or default_split(set, bool(live)), limit, seed)
-    named = zip(names_of([judge.config for judge in live], chosen), live, strict=True)
-    judged = {name: judge.grade_many(chosen.tasks) for name, judge in named}
-    return audit_set(chosen, judged)
+    names, focus = names_of([judge.config for judge in live], chosen), focus_names(focus)
+    validate_field(by, chosen.tasks)
+    validate_focus(focus, [*names, *chosen.stored])
+    judged = {name: each.grade_many(chosen.tasks) for name, each in zip(names, live, strict=True)}
+    return audit_set(chosen, judged, by, focus)
 
 
 def default_split(set: str | Path | LabelledSet, live: bool) -> str:
@@ -122,18 +130,23 @@ def names_of(judges: Iterable[JudgeConfig], chosen: LabelledSet) -> list[str]:
     return names
 
 
-def audit_set(chosen: LabelledSet, judged: Mapping[str, list[Grade]]) -> Audit:
+def audit_set(
+    chosen: LabelledSet,
+    judged: Mapping[str, list[Grade]],
+    by: str | None = None,
+    focus: Sequence[str] = (),
+) -> Audit:
     """The question is whether to trust the judges that were run, however good a stored one is."""
     from rubricjudge.audit.findings import findings
 
     judges, catalog = read_judges({**judged, **chosen.stored}, chosen.labels)
     joined, manifest = catalog.join(chosen.labels), chosen.manifest
-    found = findings(judges, catalog, joined, labelled_by=manifest.labelled_by, focus=list(judged))
-    return _without_examples(found) if manifest.private else found
-
-
-def _without_examples(audit: Audit) -> Audit:
-    """Disagreements quote the examples, and so may a criterion's text."""
-    hidden: dict[str, list[object]] = {"disagreements": [], "by_criterion": []}
-    judges = [judge.model_copy(update=hidden) for judge in audit.judges]
-    return audit.model_copy(update={"judges": judges})
+    found = findings(
+        judges,
+        catalog,
+        joined,
+        labelled_by=manifest.labelled_by,
+        focus=focus or list(judged),
+        by=by,
+    )
+    return without_examples(found) if manifest.private else found

@@ -8,7 +8,7 @@ from rubricjudge.audit.labels.join import Catalog, Entry, Joined, Key, Vote
 from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.results import Humans, Rater
 from rubricjudge.audit.stats import metrics
-from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, from_extremes
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, from_sums
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.label import Label
 from rubricjudge.scoring.grouping import resampling_group
@@ -32,8 +32,8 @@ class HumanLabels:
         self.is_penalty = np.array([criterion.weight < 0 for criterion in self.criteria])
 
         everyone = [*table_rows, *(label for labels in self.labels for label in labels)]
-        stated = {label.task_id: label.group for label in everyone if label.group is not None}
-        names = [_group(entry, stated.get(entry.id)) for entry in self.entries]
+        self.stated_groups = {x.task_id: x.group for x in everyone if x.group is not None}
+        names = [self.group_of(entry) for entry in self.entries]
         numbers = {name: number for number, name in enumerate(sorted(set(names)))}
         self.groups = np.array([numbers[name] for name in names], dtype=np.intp)
 
@@ -43,10 +43,15 @@ class HumanLabels:
         self.satisfied = np.where(self.is_penalty, _majority(*self._counts(0.0)), self.majority)
         self.level = np.array([_commonest(votes) for votes in self.votes])
         self.raters = self._raters()
+        self.shared = self.met + self.unmet > 1
         # A task known only from tables has no full rubric. A label that matches none of its
         # criteria shows that some are missing.
         strays = (catalog.find_task(label) for label in joined.unmatched)
         self.partial_tasks = {(e.id, e.sample) for e in strays if e and e.task is None}
+
+    def group_of(self, entry: Entry) -> str:
+        """The cluster of any judged task, labelled or not."""
+        return _group(entry, self.stated_groups.get(entry.id))
 
     def has_label(self, key: Key) -> bool:
         """Whether anyone labelled this criterion, if only as not applicable."""
@@ -73,20 +78,19 @@ class HumanLabels:
         return _beside(said, self.met, self.unmet)
 
     def humans(self) -> Humans:
-        shared = self.met + self.unmet > 1
+        shared = self.shared
         met, unmet, groups = self.met[shared], self.unmet[shared], self.groups[shared]
         if shared.any():
-            split_or_united = np.array([[0, 1, 1, 0], [1, 0, 0, 1]]) * (met + unmet).mean() / 2
-            coincidences = metrics.coincidence_rows(met, unmet)
+            peers = metrics.peer_rows(met, unmet)
             figures = {
-                "alpha": from_extremes(coincidences, groups, split_or_united, metrics.alpha),
+                "alpha": from_sums(metrics.coincidence_rows(met, unmet), groups, metrics.alpha),
                 **from_confusion(
-                    metrics.peer_rows(met, unmet), groups, pairwise_f1=metrics.macro_f1
+                    peers, groups, pairwise_f1=metrics.macro_f1, pairwise_kappa=metrics.kappa
                 ),
             }
         else:
             lone = Estimate(why_not="no pair has labels from two raters")
-            figures = {"alpha": lone, "pairwise_f1": lone}
+            figures = dict.fromkeys(("alpha", "pairwise_f1", "pairwise_kappa"), lone)
         return Humans(
             labels=int((self.met + self.unmet).sum()),
             pairs=len(self.keys),

@@ -1,16 +1,13 @@
 """One judge's verdicts compared with people's labels, pair by pair."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-
 import numpy as np
 
 from rubricjudge.audit.labels.join import Entry
-from rubricjudge.audit.labels.values import condition_id, squeezed
+from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.labels.verdicts import Answer, Verdicts
-from rubricjudge.audit.results import Confusion, Disagreement, Slice, TaskAgreement
+from rubricjudge.audit.results import Confusion, Disagreement, TaskAgreement
 from rubricjudge.audit.stats import estimates, metrics
-from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, from_sums
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.criterion import Criterion
@@ -25,7 +22,7 @@ class Comparison:
 
     A pair is `matched` if the judge has a verdict on it, `settled` if that verdict is known, and
     `used` if the raters also have a majority. `rows` holds each pair's confusion row, which is all
-    0 unless the pair is used.
+    0 unless the pair is used. `pairwise` compares a settled pair with each of its labels instead.
     """
 
     def __init__(self, judge: Verdicts, people: HumanLabels) -> None:
@@ -39,11 +36,10 @@ class Comparison:
         self.rows *= self.used[:, None]
         # The same rows, with positive meaning good for the response, which reverses a penalty's.
         self.favours = np.where(people.is_penalty[:, None], self.rows[:, ::-1], self.rows)
+        self.pairwise = people.against_each_label((self.values == 1) * 1.0) * self.settled[:, None]
 
     def figures(self) -> dict[str, Estimate]:
         groups = self.people.groups
-        pairwise = self.people.against_each_label((self.values == 1) * 1.0) * self.settled[:, None]
-        fp_or_fn = np.eye(4)[1:3]
         return {
             **from_confusion(
                 self.rows,
@@ -54,13 +50,24 @@ class Comparison:
                 kappa=metrics.kappa,
                 mcc=metrics.mcc,
             ),
-            **from_confusion(pairwise, groups, pairwise_f1=metrics.macro_f1),
+            **from_confusion(
+                self.pairwise, groups, pairwise_f1=metrics.macro_f1, pairwise_kappa=metrics.kappa
+            ),
+            "gap_to_raters": self._gap_to_raters(),
             "weighted_kappa": self._weighted_kappa(),
             **self._of_probabilities(),
-            "leniency": estimates.from_extremes(
-                self.favours[self.used], groups[self.used], fp_or_fn, metrics.leniency
-            ),
+            "leniency": from_sums(self.favours[self.used], groups[self.used], metrics.leniency),
         }
+
+    def _gap_to_raters(self) -> Estimate:
+        def gap(sums: Array) -> Array:
+            return metrics.kappa(sums[..., :4]) - metrics.kappa(sums[..., 4:])
+
+        people, both = self.people, self.people.shared & self.settled
+        if not both.any():
+            return Estimate(why_not="no settled pair has labels from two raters")
+        rows = np.hstack([self.pairwise, metrics.peer_rows(people.met, people.unmet)])
+        return from_sums(rows[both], people.groups[both], gap, (-2, 2))
 
     def _weighted_kappa(self) -> Estimate:
         people = self.people
@@ -119,7 +126,10 @@ class Comparison:
         if not both.any():
             none = Estimate(why_not="no task has all its required criteria labelled and settled")
             figures = dict.fromkeys(figures, none)
-        return TaskAgreement(tasks=len(groups), confusion=counts(confusion), **as_fields(figures))
+        chance = float(metrics.chance(confusion.sum(axis=0))) if both.any() else None
+        return TaskAgreement(
+            tasks=len(groups), confusion=counts(confusion), chance=chance, **as_fields(figures)
+        )
 
     def _outcomes(self, entry: Entry) -> tuple[float, float] | None:
         """Whether a task passes by people and by the judge. None if it isn't wholly labelled.
@@ -146,25 +156,6 @@ class Comparison:
             return theirs, _NOT_APPLICABLE
         value = self.judge.answers.get(key, _NO_ANSWER).value
         return theirs, np.nan if value is None else value == (criterion.weight >= 0)
-
-    def slices(self, names: Callable[[Criterion], Iterable[str]]) -> list[Slice]:
-        """Agreement for each name that `names` gives a criterion, such as its tags, worst first."""
-        tallies: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
-        cells = self.favours.argmax(axis=1).tolist()
-        for row in np.flatnonzero(self.used).tolist():
-            for name in set(names(self.people.criteria[row])):
-                tallies[squeezed(name)][cells[row]] += 1
-        slices = [
-            Slice(
-                name=name,
-                pairs=tp + fp + fn + tn,
-                accuracy=(tp + tn) / (tp + fp + fn + tn),
-                too_lenient=fp,
-                too_strict=fn,
-            )
-            for name, (tp, fp, fn, tn) in tallies.items()
-        ]
-        return sorted(slices, key=lambda each: (each.accuracy, -each.pairs, each.name))
 
     def disagreements(self) -> list[Disagreement]:
         """The pairs where the judge differs from the raters, the clearest majorities first."""

@@ -53,6 +53,12 @@ def kappa(confusion: Array) -> Array:
     return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
 
+def chance(confusion: Array) -> Array:
+    """The accuracy that kappa counts as 0: ((tp + fp)(tp + fn) + (tn + fp)(tn + fn)) / n^2"""
+    tp, fp, fn, tn = _columns(confusion)
+    return ratio((tp + fp) * (tp + fn) + (tn + fp) * (tn + fn), (tp + fp + fn + tn) ** 2)
+
+
 def mcc(confusion: Array) -> Array:
     """Matthews': (tp tn - fp fn) / sqrt((tp + fp)(tp + fn)(tn + fp)(tn + fn))"""
     tp, fp, fn, tn = _columns(confusion)

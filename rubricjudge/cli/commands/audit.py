@@ -1,6 +1,6 @@
 """`rubricjudge audit`"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,10 +10,12 @@ from typer import Argument, Option
 from rubricjudge.audit import agreement
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
+from rubricjudge.audit.trust import named
+from rubricjudge.audit.wording import listed
 from rubricjudge.cli import tuning
 from rubricjudge.cli.exits import Exit, gate, leave, print_json, say
-from rubricjudge.cli.flags.common import Encoding, FailUnder, Json, LabelsMap, parse_map
-from rubricjudge.display.text import plain
+from rubricjudge.cli.flags.common import By, Encoding, FailUnder, Json, LabelsMap, parse_map
+from rubricjudge.display.text import counted, plain
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.formats.writing import replacing
 from rubricjudge.model.errors import InputError
@@ -23,6 +25,10 @@ from rubricjudge.reports.terminal.layout import console
 from rubricjudge.runs.output import validate_not_an_input
 
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write the audit as a page.")]
+Focus = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A judge to detail, conclude on and gate; repeat it."),
+]
 
 
 def audit(
@@ -53,6 +59,8 @@ def audit(
             metavar="X", help="Of the verdicts that a cascade's first judge keeps. Default: 0.1."
         ),
     ] = None,
+    by: By = None,
+    focus: Focus = None,
     html: Html = None,
     fail_under: FailUnder = None,
     as_json: Json = False,
@@ -63,6 +71,8 @@ def audit(
     if (fit and cascade) or (max_disagreement is not None and not cascade):
         raise InputError("give --fit, or --cascade with its --max-disagreement, but not both")
     if judge_file := fit or cascade:
+        if by is not None or focus:
+            raise InputError("--by and --focus don't go with --fit or --cascade; audit without")
         for source in (*judged, labels):
             validate_not_an_input(judge_file, source)
     if fit:
@@ -71,7 +81,8 @@ def audit(
         level = 0.1 if max_disagreement is None else max_disagreement
         found, extra, lines = tuning.cascade(judged, given, cascade, level)
     else:
-        found, extra, lines = agreement.audit(judged, given, encoding=encoding), {}, []
+        found = agreement.audit(judged, given, encoding=encoding, by=by, focus=focus or ())
+        extra, lines = {}, []
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
     for line in lines:
         console(stderr=as_json).print(Text(plain(line)), soft_wrap=True)
@@ -123,4 +134,18 @@ def _gate(judge: JudgeAudit, threshold: float) -> Exit:
     if judge.macro_f1_bounds is None:
         say(f"the {name} is undefined: {judge.undefined['macro_f1']}", "unsettled")
         return Exit.INCOMPLETE
-    return gate(name, judge.macro_f1_bounds, threshold)
+    code = gate(name, judge.macro_f1_bounds, threshold)
+    if code == Exit.DONE:
+        for hidden in _hidden_by_macro_f1(judge, threshold):
+            say(f"the {name} reaches {threshold:g}, but {hidden}", "warning")
+    return code
+
+
+def _hidden_by_macro_f1(judge: JudgeAudit, threshold: float) -> Iterator[str]:
+    if judge.ties and judge.pairwise_f1 is not None and judge.pairwise_f1 < threshold:
+        yield (
+            f"it leaves out {counted(judge.ties, 'tie')} among raters; against each single label "
+            f"it is {judge.pairwise_f1:.3f}"
+        )
+    if failed := [named(each) for each in judge.concerns if each.standing == "fails"]:
+        yield f"the judge fails on {listed(failed)}"

@@ -8,14 +8,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from rubricjudge.audit.choices import validate_field, validate_focus
 from rubricjudge.audit.sets.calibrate import audit_set, choose, default_split, load_set, names_of
 from rubricjudge.audit.sets.kinds import by_kind
 from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.sets.manifest import NAMES, read_manifest
 from rubricjudge.backends.budget import budget_of
-from rubricjudge.cli.commands.audit import Html, check_page, finish_audit, write_page
+from rubricjudge.cli.commands.audit import Focus, Html, check_page, finish_audit, write_page
 from rubricjudge.cli.exits import explain_incomplete, leave, print_json, say
-from rubricjudge.cli.flags.common import Encoding, FailUnder, Json
+from rubricjudge.cli.flags.common import By, Encoding, FailUnder, Json
 from rubricjudge.cli.flags.groups import with_flag_groups
 from rubricjudge.cli.flags.judge import JudgeFlags
 from rubricjudge.cli.results import run_fields, spending
@@ -72,6 +73,8 @@ def calibrate(
     ] = False,
     encoding: Encoding = None,
     judging: JudgeFlags,
+    by: By = None,
+    focus: Focus = None,
     html: Html = None,
     fail_under: FailUnder = None,
     as_json: Json = False,
@@ -91,6 +94,8 @@ def calibrate(
     whole = load_set(name, labels=labels, encoding=encoding)
     chosen = choose(whole, not stored, part, limit, seed)
     live = dict(zip(names_of(judges, chosen), runs, strict=True))
+    validate_field(by, chosen.tasks)
+    validate_focus(focus or (), [*live, *chosen.stored])
     inputs = () if name in NAMES else (Path(name), labels)
     check_page(html, inputs)
     files = _files(output, [*live, *chosen.stored], inputs) if output else {}
@@ -108,7 +113,7 @@ def calibrate(
         print_heading(chosen, part)
     if chosen.minimal_pairs:
         extra["kinds"] = _kinds(whole, judged, shown=not as_json)
-    found = audit_set(chosen, judged)
+    found = audit_set(chosen, judged, by, focus or ())
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
     if html:
         write_page(html, audit_page(found, name, extra["set"]))

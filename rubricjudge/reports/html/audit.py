@@ -1,11 +1,13 @@
 """The page of an audit. It is built from the `Audit` alone, so withheld examples can't appear."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from math import ceil, floor, log10
 from typing import Any
 
-from rubricjudge.audit.report import Audit, answer_text, blocks
-from rubricjudge.audit.results import Figures, JudgeAudit
+from rubricjudge.audit.report import Audit, Block, blocks
+from rubricjudge.audit.results import Figures, Humans, JudgeAudit
+from rubricjudge.audit.tables.judge import answer_text
 from rubricjudge.display.text import counted, dollars, number, span
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import Row, Scale, Table, Tile, columns, figure_tile, listing
@@ -21,13 +23,14 @@ def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None
     judges = [by_name[rank.name] for rank in audit.ranking] or audit.judges
     lead = next((judge for judge in judges if judge.name in audit.focus), judges[0])
     by_people, facts = audit.labelled_by == "people", labelled_set or {}
+    tables = _blocks(audit)
     credit = f"Credit: {facts.get('credit')}. Licence: {facts.get('licence')}."
     return render_page(
         "report",
         kind="audit",
         title="Audit",
         about=f"{facts.get('name')}, split {facts.get('split')}" if facts else source,
-        tiles=_tiles(lead),
+        tiles=_tiles(lead, audit.humans),
         notes=[*([credit] if facts.get("credit") else []), *facts.get("notes", ())],
         warnings=[*([] if by_people else [_MODEL_LABELLED]), *audit.warnings],
         conclusion=audit.conclusion,
@@ -35,7 +38,12 @@ def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None
         judges=judges,
         ceiling=_ceiling(audit, judges),
         cost=_cost(audit, judges),
-        details=_details(audit),
+        plots=[_plotted(block) for block in tables if block.plot],
+        details=[
+            (columns if block.header else listing)(block.title, block.rows, block.note)
+            for block in tables
+            if not block.plot
+        ],
         most=_MOST_DISAGREEMENTS,
         answer=answer_text,
         counted=counted,
@@ -50,11 +58,15 @@ def _figure(figures: Figures, name: str) -> Figure | None:
     return Figure(value=value, bounds=(value, value), ci95=figures.ci95[name] or (value, value))
 
 
-def _tiles(judge: JudgeAudit) -> list[Tile]:
+def _tiles(judge: JudgeAudit, humans: Humans) -> list[Tile]:
+    kappa = "Cohen's kappa", "kappa"
+    if humans.pairwise_kappa is not None:
+        kappa = f"Kappa with each rater (theirs: {number(humans.pairwise_kappa)})", "pairwise_kappa"
+    guess = f" (a guess: {judge.guess.accuracy:.1%})" if judge.guess else ""
     shown = [
         (f"Macro-F1 of {judge.name}", "macro_f1", "score"),
-        ("Cohen's kappa", "kappa", "score"),
-        ("Accuracy", "accuracy", "pass_rate"),
+        (*kappa, "score"),
+        (f"Accuracy{guess}", "accuracy", "pass_rate"),
     ]
     tiles = [
         figure_tile(label, figure, metric)
@@ -117,11 +129,20 @@ def _cost(audit: Audit, judges: Sequence[JudgeAudit]) -> dict[str, Any]:
     }
 
 
-def _details(audit: Audit) -> list[Table]:
+def _blocks(audit: Audit) -> list[Block]:
     """The terminal report's tables, without the disagreements and matrices, which have plots."""
     judges = [judge.model_copy(update={"disagreements": []}) for judge in audit.judges]
-    return [
-        (columns if block.header else listing)(block.title, block.rows, block.note)
-        for block in blocks(audit.model_copy(update={"judges": judges}), detail=True)
-        if block.rows[0][0]  # a confusion matrix has an empty corner
-    ]
+    found = blocks(audit.model_copy(update={"judges": judges}), detail=True)
+    return [block for block in found if block.rows[0][0]]  # a confusion matrix has an empty corner
+
+
+def _plotted(block: Block) -> Table:
+    figures = [_figure(source, block.plot) for source in block.sources]
+    scale, axis, rule = Scale(), ("Recall 0%", "100%"), None
+    if block.plot == "leniency":
+        widest = max([0.05, *(abs(end) for each in figures if each for end in each.ci95)])
+        reach = ceil(20 * widest) / 20
+        scale, axis, rule = Scale(-reach, reach), (f"{-reach:.0%} harsh", f"kind {reach:+.0%}"), 0.0
+    header, *cells = block.rows
+    rows = [Row(row, scale.dot(figure, rule)) for row, figure in zip_longest(cells, figures)]
+    return Table(block.title, header, rows, axis, block.note)

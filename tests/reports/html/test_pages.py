@@ -9,7 +9,7 @@ import pytest
 
 from rubricjudge import Criterion, Task
 from rubricjudge.audit.report import Audit
-from rubricjudge.audit.sets.calibrate import _without_examples
+from rubricjudge.audit.withheld import without_examples
 from rubricjudge.formats.grades import save_grades
 from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Evidence, Fault, Step, Verdict
@@ -223,7 +223,7 @@ def test_an_audit_has_matrices_a_ceiling_costs_and_disagreements(show, audited):
 
 
 def test_withheld_examples_stay_withheld(show, audited):
-    Path("audit.json").write_text(_without_examples(Audit(**audited)).model_dump_json())
+    Path("audit.json").write_text(without_examples(Audit(**audited)).model_dump_json())
     assert "withheld" in show("audit.json").inner_text("#disagreements")
     assert "Secret" not in Path("report.html").read_text()
 

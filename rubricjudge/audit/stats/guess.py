@@ -1,0 +1,58 @@
+"""The baseline that a judge has to beat: a guess that reads nothing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rubricjudge.audit.labels.values import squeezed
+from rubricjudge.audit.results import Guess
+from rubricjudge.audit.stats import metrics
+from rubricjudge.audit.stats.estimates import Estimate, Groups, as_fields, from_confusion
+from rubricjudge.audit.stats.judges import Comparison
+from rubricjudge.audit.stats.metrics import Array
+from rubricjudge.scoring.comparison.paired import Gap, paired_figure
+
+
+def commonest_label(criteria: Sequence[str], labels: Array, groups: Groups) -> NDArray[np.bool_]:
+    """For each pair, whether met is its criterion's commonest label outside the pair's own group.
+
+    Where the other groups lack the criterion or are evenly split on it, it is their commonest label
+    on all criteria, and failing that met. `labels` are 1, 0, or NaN for one that mustn't be learnt
+    from. To guess held-out labels, make them NaN, or give the folds as `groups`.
+    """
+    votes = np.nan_to_num(2 * labels - 1)
+
+    def total(keys: Groups) -> Array:
+        _, index = np.unique(keys, return_inverse=True)
+        return np.bincount(index, votes)[index].astype(np.float64)
+
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(criteria))}
+    criterion = np.array([numbers[name] for name in criteria], dtype=np.intp)
+    lead = total(criterion) - total(groups * len(numbers) + criterion)
+    return np.where(lead == 0, votes.sum() - total(groups), lead) >= 0
+
+
+def against_guess(ours: Comparison) -> Guess | None:
+    people, used = ours.people, ours.used
+    if not used.any():
+        return None
+    texts = [squeezed(criterion.text) for criterion in people.criteria]
+    said, met = commonest_label(texts, people.majority, people.groups), people.majority == 1
+    rows = metrics.confusion_rows(met, said) * used[:, None]
+    pairwise = people.against_each_label(said * 1.0) * ours.settled[:, None]
+    gains = ((ours.values == 1) == met) * 1.0 - (said == met)
+    paired = zip(people.groups[used].tolist(), gains[used].tolist(), strict=True)
+    gap = paired_figure([Gap(str(group), (gain, gain)) for group, gain in paired])
+    figures = {
+        **from_confusion(
+            rows,
+            people.groups,
+            accuracy=metrics.accuracy,
+            macro_f1=metrics.macro_f1,
+            kappa=metrics.kappa,
+        ),
+        **from_confusion(pairwise, people.groups, pairwise_kappa=metrics.kappa),
+        "gap": Estimate(gap.value, gap.ci95),
+    }
+    return Guess(beaten=gap.ci95[0] > 0, **as_fields(figures))
