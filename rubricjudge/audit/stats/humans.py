@@ -8,7 +8,7 @@ from rubricjudge.audit.labels.join import Catalog, Entry, Joined, Key, Vote
 from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.results import Humans, Rater
 from rubricjudge.audit.stats import metrics
-from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, from_sums
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.label import Label
 from rubricjudge.scoring.grouping import resampling_group
@@ -82,8 +82,9 @@ class HumanLabels:
         met, unmet, groups = self.met[shared], self.unmet[shared], self.groups[shared]
         if shared.any():
             peers = metrics.peer_rows(met, unmet)
+            coincidences = metrics.coincidence_rows(met, unmet)
             figures = {
-                "alpha": from_sums(metrics.coincidence_rows(met, unmet), groups, metrics.alpha),
+                **from_confusion(coincidences, groups, alpha=metrics.alpha),
                 **from_confusion(
                     peers, groups, pairwise_f1=metrics.macro_f1, pairwise_kappa=metrics.kappa
                 ),

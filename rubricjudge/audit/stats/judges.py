@@ -56,7 +56,7 @@ class Comparison:
             "gap_to_raters": self._gap_to_raters(),
             "weighted_kappa": self._weighted_kappa(),
             **self._of_probabilities(),
-            "leniency": from_sums(self.favours[self.used], groups[self.used], metrics.leniency),
+            **from_confusion(self.favours, groups, leniency=metrics.leniency),
         }
 
     def _gap_to_raters(self) -> Estimate:
