@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import overload
 
+from rubricjudge.audit.choices import focus_names
 from rubricjudge.audit.labels.picked import set_aside
 from rubricjudge.audit.labels.verdicts import Judged, read_judges
 from rubricjudge.audit.report import Audit
@@ -61,7 +62,8 @@ def audit(
 
     Raises:
         InputError: If a source or a label can't be read, the two sides are about different
-            responses, or no label matches a verdict of one of the judges.
+            responses, no label matches a verdict of one of the judges, or `by` or `focus` names
+            nothing.
 
     Example:
         ```python
@@ -75,8 +77,8 @@ def audit(
     if labels is None:
         from rubricjudge.audit.swap.findings import swap_audit
 
-        return swap_audit(judged, encoding=encoding, by=by, focus=focus)
-    return audit_of(None, judged, given_labels(labels, encoding), encoding)
+        return swap_audit(judged, encoding, by, focus_names(focus))
+    return audit_of(focus, judged, given_labels(labels, encoding), encoding, by)
 
 
 def given_labels(labels: LabelsSource, encoding: str | None = None) -> list[Label]:
@@ -89,13 +91,17 @@ def given_labels(labels: LabelsSource, encoding: str | None = None) -> list[Labe
 
 
 def audit_of(
-    focus: str | None, judged: Judged, labels: LabelsSource, encoding: str | None = None
+    focus: str | Iterable[str] | None,
+    judged: Judged,
+    labels: LabelsSource,
+    encoding: str | None = None,
+    by: str | None = None,
 ) -> Audit:
-    """`audit`, concluding on the judge named `focus`, if any. The rest are for comparison."""
+    """`audit`, concluding on the judges in `focus`, if any. The rest are for comparison."""
     from rubricjudge.audit.findings import findings
 
     given, left_out = set_aside(given_labels(labels))
     judges, catalog = read_judges(judged, given, encoding)
     joined = catalog.join(given)
     joined.warnings.extend(left_out)
-    return findings(judges, catalog, joined, focus=[focus] if focus else [])
+    return findings(judges, catalog, joined, focus=focus_names(focus), by=by)
