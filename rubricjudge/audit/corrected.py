@@ -113,6 +113,7 @@ class Correction:
         self._named: list[Grade] = []
         self._population = Population()
         self._rows: dict[TaskKey, _Row] = {}
+        self._people: dict[TaskKey, _Row] = {}
         self._clips: set[str] = set()
         self._is_plain_mean = True
 
@@ -133,6 +134,14 @@ class Correction:
         if task.id in self._ids:
             self._named.append(grade)
 
+    def keep_only(self, labels: Iterable[Label]) -> None:
+        """Narrow the labels to those that have turned out to be about this run."""
+        self._labels = list(labels)
+
+    def points(self, figure: str) -> dict[TaskKey, Point]:
+        """Each task's `score` or `passing` by the judge and, once `result` has run, by people."""
+        return self._points(self._people, figure)
+
     def result(self) -> Corrected:
         if len(self._clips) > 1:
             raise InputError("these grades were clipped by different rules; correct them apart")
@@ -152,11 +161,12 @@ class Correction:
         # The sample may include tasks with nothing to ask a rater, such as empty answers. Their
         # scores follow from the rules alone, so they count as labelled.
         people |= {key: self._rows[key] for key in drawn - labelled if not self._rows[key].asked}
-        score = _figure(self._points(people, "score"), clip=self._clips == {"mean"})
+        self._people = people
+        score = _figure([*self.points("score").values()], clip=self._clips == {"mean"})
         if score is None:
             raise InputError("no labelled task has a criterion that applies; label more tasks")
         return Corrected(
-            pass_rate=_figure(self._points(people, "passing")),
+            pass_rate=_figure([*self.points("passing").values()]),
             score=score,
             tasks=len(self._rows),
             labelled_tasks=len(people),
@@ -199,17 +209,17 @@ class Correction:
             doubts.append(f"labels for {counted(extra, 'task')} outside the draw")
         return drawn, doubts
 
-    def _points(self, people: Mapping[TaskKey, _Row], figure: str) -> list[Point]:
+    def _points(self, people: Mapping[TaskKey, _Row], figure: str) -> dict[TaskKey, Point]:
         # The judge's figure is only a predictor, so any fixed rule for unknown verdicts is valid.
-        return [
-            Point(
+        return {
+            key: Point(
                 judge=sum(bounds) / 2,
                 people=getattr(people[key], figure) if key in people else None,
                 floor=row.floor if figure == "score" else 0.0,
             )
             for key, row in self._rows.items()
             if (bounds := getattr(row, figure)) and getattr(people.get(key, row), figure)
-        ]
+        }
 
 
 def _by_people(grade: Grade, row: _Row, votes: Mapping[Key, list[Vote]]) -> _Row:
@@ -219,7 +229,7 @@ def _by_people(grade: Grade, row: _Row, votes: Mapping[Key, list[Vote]]) -> _Row
         return row
     judged, chances = [], []
     for criterion, verdict in zip(task.rubric, grade.verdicts, strict=True):
-        tied = _majority(criterion, verdict, task_key(task), votes)
+        tied = majority(criterion, verdict, task_key(task), votes)
         values = [each.value for each in tied if each.value is not None]
         verdict = Verdict.of_value(criterion.id, fmean(values)) if values else tied[0]
         judged.append((criterion, verdict))
@@ -231,7 +241,7 @@ def _by_people(grade: Grade, row: _Row, votes: Mapping[Key, list[Vote]]) -> _Row
     return row._replace(score=score, passing=passing if chances else None)
 
 
-def _majority(
+def majority(
     criterion: Criterion, judges: Verdict, task: TaskKey, votes: Mapping[Key, list[Vote]]
 ) -> list[Verdict]:
     """The raters' commonest verdict, or those that tie. A check needs no rater."""

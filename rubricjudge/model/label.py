@@ -26,6 +26,7 @@ class Label:
             refused.
         criterion_text: The wording that the rater saw. A label about another wording is refused.
         draw: How its task was sampled, as `rubricjudge label` records it.
+        model: Which run's response it is about, where `rank` is given several.
         place: Where it was read from, for error messages.
 
     Example:
@@ -48,6 +49,7 @@ class Label:
     response_hash: str | None = None
     criterion_text: str | None = None
     draw: str | None = None
+    model: str | None = None
     place: str = field(default="", compare=False, repr=False)
 
 

@@ -1,7 +1,8 @@
 """Which rows of a summary a grade belongs to."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rubricjudge.model.grade import Grade
@@ -9,6 +10,7 @@ from rubricjudge.model.task import Task
 from rubricjudge.scoring.rules import Judged
 
 NO_GROUP = "(none)"
+_MOST_GROUPS = 20
 
 
 def resampling_group(task: Task) -> str:
@@ -60,6 +62,17 @@ def known_keys(task: Task) -> Iterator[str]:
     yield from (path for criterion in task.rubric for path in _paths(criterion.metadata))
     for path in _paths(task.metadata):
         yield f"metadata.{path}" if path in ("id", "group", "tag") else path
+
+
+def telling_keys(tasks: Sequence[Task]) -> list[str]:
+    """The keys that split the tasks into a few groups, from the fewest groups to the most."""
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for task in tasks:
+        for key in set(known_keys(task)) - {"id", "tag"}:
+            values[key] |= group_names(task, key)
+    most = min(_MOST_GROUPS, len(tasks) // 2)
+    fitting = [(len(names), key) for key, names in values.items() if 2 <= len(names) <= most]
+    return [key for _, key in sorted(fitting)]
 
 
 def _paths(metadata: Mapping[Any, Any]) -> Iterator[str]:

@@ -223,7 +223,7 @@ class _Row:
         if any(criterion.weight for criterion in applying):
             earns = not is_part or any(criterion.weight > 0 for criterion in applying)
             scores = self._scores if earns else self._penalty_scores
-            scores.add(unit, *_weighed(grade, judged, bounds, rule))
+            scores.add(unit, *weighed(grade, judged, bounds, rule))
 
     def summary(self, rule: Scoring, groups: Sequence["_Row"] = ()) -> GroupSummary:
         """With `groups`, each figure is the mean of theirs."""
@@ -246,7 +246,7 @@ class _Row:
         return self._attempts.mean() if self._attempts else self._passes, scores
 
 
-def _weighed(
+def weighed(
     grade: Grade, judged: Sequence[Judged], bounds: Bounds, rule: Scoring
 ) -> tuple[Bounds, float, float]:
     """A score's bounds, the lowest that it could have been, and its weight in the mean."""

@@ -21,7 +21,7 @@ from rubricjudge.reports.html.parts import (
     percent,
 )
 from rubricjudge.reports.html.tasks import TaskView, only_failure
-from rubricjudge.scoring.grouping import NO_GROUP, criteria_by, group_names, known_keys
+from rubricjudge.scoring.grouping import NO_GROUP, criteria_by, group_names, telling_keys
 from rubricjudge.scoring.rules import satisfied
 from rubricjudge.scoring.summary import (
     Summary,
@@ -34,7 +34,7 @@ from rubricjudge.scoring.summary import (
 )
 from rubricjudge.scoring.tally import summarize
 
-_MOST_ROWS, _MOST_GROUPS = 10, 20
+_MOST_ROWS = 10
 _TENTHS = [f"{tenth / 10:g}" for tenth in range(11)]
 _NEGATIVE, _UNKNOWN, _NONE = "< 0", "unknown", "n/a"
 
@@ -69,13 +69,7 @@ def _telling_key(grades: Sequence[Grade]) -> str | None:
     """The key that splits the grades into the fewest groups. None if they name their own key."""
     if any(grade.scoring.by for grade in grades):
         return None
-    values: defaultdict[str, set[str]] = defaultdict(set)
-    for grade in grades:
-        for key in set(known_keys(grade.task)) - {"id", "tag"}:
-            values[key] |= group_names(grade.task, key)
-    most = min(_MOST_GROUPS, len(grades) // 2)
-    fitting = [(len(names), key) for key, names in values.items() if 2 <= len(names) <= most]
-    return min(fitting)[1] if fitting else None
+    return next(iter(telling_keys([grade.task for grade in grades])), None)
 
 
 def _tiles(summary: Summary, grades: Sequence[Grade]) -> list[Tile]:

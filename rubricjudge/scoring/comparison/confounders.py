@@ -57,7 +57,7 @@ def _of_one(name: str, run: Run, other: Run) -> Iterator[str]:
 
 
 def _judges(a: Run, b: Run) -> Iterator[str]:
-    ours, theirs = _settings(a), _settings(b)
+    ours, theirs = judge_settings(a), judge_settings(b)
     differing = {key for key in ours | theirs if ours.get(key) != theirs.get(key)}
     doubt = "so a difference may be the judge's and not the responses'"
     if "model" in differing:
@@ -69,7 +69,7 @@ def _judges(a: Run, b: Run) -> Iterator[str]:
         yield f"the judges' prompts differ, {doubt}"
 
 
-def _settings(run: Run) -> dict[str, set[str]]:
+def judge_settings(run: Run) -> dict[str, set[str]]:
     values: dict[str, set[str]] = {}
     for judge in run.judges:
         for key, value in json.loads(judge).items():

@@ -42,6 +42,9 @@ class Average:
         self._samples.append(bounds)
         self.floor = min(self.floor, floor)
 
+    def __iter__(self) -> Iterator[Bounds]:
+        return iter(self._samples)
+
     @property
     def bounds(self) -> Bounds:
         low, high = (fsum(ends) / len(ends) for ends in zip(*self._samples, strict=True))
