@@ -11,6 +11,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunStopped
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
+from rubricjudge.ranking.leaderboard import rank
 from rubricjudge.runs.comparison import compare
 from rubricjudge.runs.grading import dry_run, grade_batch
 from rubricjudge.runs.sampling import sample_tasks
@@ -34,6 +35,7 @@ __all__ = [
     "load_grades",
     "load_rubric",
     "load_tasks",
+    "rank",
     "sample_tasks",
     "save_grades",
     "show",

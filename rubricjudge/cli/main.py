@@ -24,6 +24,7 @@ COMMANDS = (
     "score",
     "report",
     "compare",
+    "rank",
     "generate",
     "audit",
     "label",

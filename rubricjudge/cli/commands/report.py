@@ -19,7 +19,7 @@ Model = TypeVar("Model", bound=Frozen)
 
 _PAGES, _TABLES = (".html", ".htm"), (".csv", ".parquet")
 # A field that only one kind of summary has.
-_MARKS = ("humans", "climbs", "arms")
+_MARKS = ("humans", "climbs", "arms", "matched_by")
 
 
 class Per(str, Enum):
@@ -32,7 +32,7 @@ def report(
         Path,
         Argument(
             metavar="GRADES",
-            help="A grades file, an audit's --json output, or a ladder's or world's folder.",
+            help="A grades file, audit's or rank's --json, or a ladder's or world's folder.",
         ),
     ],
     output: Annotated[
@@ -94,6 +94,11 @@ def _summary_page(fields: dict[str, Any], source: Path) -> bytes:
         from rubricjudge.reports.html.audit import audit_page
 
         return audit_page(_read(Audit, fields), name, fields.get("set"))
+    if "matched_by" in fields:
+        from rubricjudge.reports.html.leaderboard import leaderboard_page
+        from rubricjudge.scoring.ranking.results import Leaderboard
+
+        return leaderboard_page(_read(Leaderboard, fields), name)
     if "climbs" in fields:
         from rubricjudge.reports.html.ladder import ladder_page
         from rubricjudge.sequences.ladders.summary import LadderSummary
@@ -108,7 +113,7 @@ def _summary_page(fields: dict[str, Any], source: Path) -> bytes:
 
 
 def _summary(path: Path) -> dict[str, Any]:
-    """The fields of an audit's, a ladder's or a world's summary, and none for anything else."""
+    """The fields of an audit, a leaderboard, a ladder or a world; none for anything else."""
     # A pipe can be read only once, so it is taken for grades.
     first = next(read_records(path), None) if path.is_file() else None
     fields = first.data if first and not first.tabular and isinstance(first.data, dict) else {}

@@ -1,0 +1,1 @@
+"""Leaderboards from files, grades and labels. The statistics are in `scoring/ranking/`."""

@@ -1,0 +1,151 @@
+"""Each run's own labels, set beside its grades. No run's labels correct another."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rubricjudge.audit.corrected import PLAIN_MEANS, Correction
+from rubricjudge.audit.labels.join import work_hash
+from rubricjudge.audit.labels.sampling import Population, TaskKey, for_people, task_key
+from rubricjudge.audit.labels.values import squeezed
+from rubricjudge.display.text import counted
+from rubricjudge.formats.labels import load_labels
+from rubricjudge.formats.readers.scalars import is_blank
+from rubricjudge.model.base import brief, located
+from rubricjudge.model.errors import InputError
+from rubricjudge.model.grade import Grade
+from rubricjudge.model.label import Label
+from rubricjudge.ranking.routing import Response, Router
+from rubricjudge.ranking.sources import ReadRuns
+from rubricjudge.scoring.comparison.confounders import some
+from rubricjudge.scoring.ppi import Point
+from rubricjudge.scoring.ranking.board import Labelled
+from rubricjudge.scoring.ranking.entrant import Entrant
+
+
+def read_labels(given: Any, encoding: str | None = None) -> list[Label]:
+    """From a file, from labels, or from a mapping of runs' names to either."""
+    if isinstance(given, Mapping):
+        return [
+            replace(label, model=str(name))
+            for name, own in given.items()
+            for label in read_labels(own, encoding)
+        ]
+    if isinstance(given, str | os.PathLike):
+        return load_labels(Path(given), encoding=encoding)
+    labels = list(given) if isinstance(given, Iterable) else [given]
+    for label in labels:
+        if not isinstance(label, Label):
+            raise InputError(f"labels should be a path or Label objects, not {brief(label)}")
+    return [label for label in labels if not is_blank(label.label)]
+
+
+class _Pool:
+    """Grades that a sample may have been drawn from: one run's, or those of a whole file."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self.correction, self.population = Correction(labels), Population()
+        self.asked: set[TaskKey] = set()
+
+    def add(self, grade: Grade) -> None:
+        self.population.add(grade.task)
+        self.correction.add(grade)
+        if for_people(grade.task):
+            self.asked.add(task_key(grade.task))
+
+
+class LabelledRuns:
+    """Watches the grades go by, and then gives each run's points for PPI++."""
+
+    def __init__(self, labels: Sequence[Label]) -> None:
+        self._labels = labels
+        self._ids = {id for label in labels for id in (label.task_id, squeezed(label.task_id))}
+        self._pools: dict[Entrant, _Pool] = {}
+        self._together: _Pool | None = _Pool(labels)
+        self._seen: list[tuple[Entrant, TaskKey, frozenset[str]]] = []
+
+    def add(self, run: Entrant | None, grade: Grade) -> None:
+        task = grade.task
+        if self._together and task_key(task) in self._together.population.keys:
+            self._together = None  # `label` can't have drawn from runs whose tasks look alike
+        if self._together:
+            self._together.add(grade)
+        if run is None:
+            return
+        if run not in self._pools:
+            self._pools[run] = _Pool(self._labels)
+        with located(run.name):
+            self._pools[run].add(grade)
+        if task.id in self._ids:
+            hashes = frozenset(filter(None, (work_hash(task), task.messages_hash)))
+            self._seen.append((run, task_key(task), hashes))
+
+    def points(self, read: ReadRuns, metric: str) -> tuple[list[Labelled], list[str]]:
+        """Each run's points, and what is doubtful about the labels."""
+        pools = [self._pools[run] for run in read.runs]
+        router = Router(read, self._responses(read), [p.population.fingerprint for p in pools])
+        routed = router.route(self._labels)
+        warnings = list(router.warnings())
+        if not any(routed):
+            why = "; ".join(warnings) or "there are none"
+            raise InputError(f"no label is about these runs ({why}); check task_id and model")
+        usable = [_usable(labels, pool) for labels, pool in zip(routed, pools, strict=True)]
+        if chosen := sum(map(len, routed)) - sum(map(len, usable)):
+            warnings.append(
+                f"left out for being no random sample, by their draw: {counted(chosen, 'label')}; "
+                "draw some with  rubricjudge label GRADES"
+            )
+        figure = "passing" if metric == "pass_rate" else "score"
+        found, doubts = self._drawn_together(pools, usable, figure) or _drawn_apart(
+            read.runs, pools, usable, figure
+        )
+        points: list[Labelled] = [[(id, p) for (id, _), p in each.items()] for each in found]
+        return points, [*warnings, *doubts]
+
+    def _responses(self, read: ReadRuns) -> dict[str, list[Response]]:
+        responses = defaultdict(list)
+        for run, (id, sample), hashes in self._seen:
+            responses[id].append(Response(read.runs.index(run), sample, hashes))
+        return responses
+
+    def _drawn_together(
+        self, pools: Sequence[_Pool], labels: Sequence[list[Label]], figure: str
+    ) -> tuple[list[dict[TaskKey, Point]], list[str]] | None:
+        """A random sample of one file that holds all the runs is a random sample of each."""
+        every = [label for own in labels for label in own]
+        if not self._together or not any(
+            f"of={self._together.population.fingerprint}" in (label.draw or "") for label in every
+        ):
+            return None
+        doubts = _doubts(self._together.correction, every)
+        points = self._together.correction.points(figure).items()
+        return [{k: p for k, p in points if k in pool.population.keys} for pool in pools], doubts
+
+
+def _drawn_apart(
+    runs: Sequence[Entrant], pools: Sequence[_Pool], labels: Sequence[list[Label]], figure: str
+) -> tuple[list[dict[TaskKey, Point]], list[str]]:
+    names = defaultdict(list)
+    for run, pool, own in zip(runs, pools, labels, strict=True):
+        with located(run.name):
+            for doubt in _doubts(pool.correction, own) if own else ():
+                names[doubt].append(run.name)
+    doubts = [f"{some(having)}: {doubt}" for doubt, having in names.items()]
+    return [pool.correction.points(figure) for pool in pools], doubts
+
+
+def _doubts(correction: Correction, labels: Sequence[Label]) -> list[str]:
+    """Join the labels to the grades. The leaderboard has its own words for few labels and rules."""
+    correction.keep_only(labels)
+    warnings = correction.result().warnings
+    return [each for each in warnings if each != PLAIN_MEANS and not each.startswith("with only")]
+
+
+def _usable(labels: list[Label], pool: _Pool) -> list[Label]:
+    """Labels on tasks that were picked on purpose are of use only if every task has labels."""
+    if pool.asked <= {(label.task_id, label.sample) for label in labels}:
+        return labels
+    return [label for label in labels if (label.draw or "random:").startswith("random:")]

@@ -1,0 +1,1 @@
+"""Ranking many runs on the tasks that they share."""

@@ -1,0 +1,84 @@
+"""Which of each run's tasks are the same task."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from rubricjudge.display.text import counted
+from rubricjudge.model.base import brief
+from rubricjudge.model.errors import InputError
+from rubricjudge.scoring.comparison.confounders import some
+from rubricjudge.scoring.comparison.side import Entry
+from rubricjudge.scoring.ranking.entrant import Entrant
+
+# What tasks are matched by if no id is in every run. None means that a task has no such key.
+_KEYS: dict[str, Callable[[Entry], Hashable]] = {
+    "group": lambda entry: entry.group,
+    "prompt and rubric": lambda entry: (*sorted(entry.prompts), *sorted(entry.rubrics)),
+    "group, prompt and rubric": lambda entry: (
+        entry.group,
+        *sorted(entry.prompts),
+        *sorted(entry.rubrics),
+    ),
+    "prompt": lambda entry: tuple(sorted(entry.prompts)),
+}
+
+
+class Shared(NamedTuple):
+    """One task that every run has: its id in each. Tasks of one `unit` aren't independent."""
+
+    unit: str
+    ids: tuple[str, ...]
+
+
+class Match(NamedTuple):
+    """The shared tasks, and what they were matched by. `ambiguous` keys fit several tasks."""
+
+    by: str
+    tasks: list[Shared]
+    ambiguous: int = 0
+
+
+def match_tasks(runs: Sequence[Entrant]) -> Match:
+    """By id. Failing that, by whichever other key matches the most tasks one to one."""
+    if ids := [id for id in runs[0].entries if all(id in run.entries for run in runs)]:
+        return Match("id", [_shared(runs, (id,) * len(runs)) for id in ids])
+    matches = [_by_key(runs, name) for name in _KEYS]
+    sound = [match for match in matches if len(match.tasks) > match.ambiguous]
+    if not sound:
+        raise InputError(_why_unmatched(runs, any(match.ambiguous for match in matches)))
+    return max(sound, key=lambda match: len(match.tasks))
+
+
+def entries_of(runs: Sequence[Entrant], task: Shared) -> Iterator[Entry]:
+    return (run.entries[id] for run, id in zip(runs, task.ids, strict=True))
+
+
+def _by_key(runs: Sequence[Entrant], name: str) -> Match:
+    keyed = [[(_KEYS[name](entry), id) for id, entry in run.entries.items()] for run in runs]
+    repeated = {
+        key for pairs in keyed for key, n in Counter(key for key, _ in pairs).items() if n > 1
+    }
+    ids = [dict(pairs) for pairs in keyed]
+    common = [key for key in ids[0] if key is not None and all(key in each for each in ids)]
+    tasks = [
+        _shared(runs, tuple(each[key] for each in ids)) for key in common if key not in repeated
+    ]
+    return Match(name, tasks, len(common) - len(tasks))
+
+
+def _shared(runs: Sequence[Entrant], ids: tuple[str, ...]) -> Shared:
+    groups = (run.entries[id].group for run, id in zip(runs, ids, strict=True))
+    group = next((group for group in groups if group is not None), None)
+    return Shared(f"id {ids[0]}" if group is None else f"group {group}", ids)
+
+
+def _why_unmatched(runs: Sequence[Entrant], is_ambiguous: bool) -> str:
+    first = runs[0]
+    other = min(runs[1:], key=lambda run: len(run.entries.keys() & first.entries.keys()))
+    examples = " and ".join(f"{brief(r.name)} has {some(list(r.entries))}" for r in (first, other))
+    rest = "a run repeats its groups and prompts" if is_ambiguous else "nor is a group or a prompt"
+    return (
+        f"no id is in all {counted(len(runs), 'run')} ({examples}), and {rest}, so tasks can't be "
+        "matched; give a task the same id in every run, and each response to it its own sample"
+    )

@@ -1,0 +1,181 @@
+"""A leaderboard, and its text and notebook forms. `--json` prints these models."""
+
+from collections.abc import Iterator, Sequence
+
+from rubricjudge.display.notebook import fragment, paragraph, table
+from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, span
+from rubricjudge.model.base import Frozen
+from rubricjudge.scoring.comparison.results import Metric
+from rubricjudge.scoring.figures import Figure
+
+_NAMES_SHOWN = 3
+
+
+class RankedRun(Frozen):
+    """One run's place on a leaderboard.
+
+    Attributes:
+        name: The model that answered, or else its file's stem.
+        rank: 1 plus the number of runs with a higher figure. Where unknown verdicts leave a figure
+            open, the middle of its bounds is used.
+        rank_range: The best and the worst rank that the data allow. With 95% confidence, all the
+            runs' ranges hold at once.
+        figure: What it is ranked on, over the shared tasks. With labels, this is the estimate of
+            people's figure.
+        categories: Its figure in each category. Labels don't correct these.
+        left_out: The ids of its tasks that count in no figure, as when another run lacks them.
+        uncorrected: With labels, the judge's own figure.
+        labelled_tasks: With labels, how many of its responses to the shared tasks have them.
+        corrected: Whether it had enough labels to be corrected. If it had too few, `figure` spans
+            all that people might have said, and `rank` goes by the judge.
+    """
+
+    name: str
+    rank: int
+    rank_range: tuple[int, int]
+    figure: Figure
+    categories: dict[str, Figure]
+    left_out: list[str]
+    uncorrected: Figure | None = None
+    labelled_tasks: int | None = None
+    corrected: bool = False
+
+
+class RunPair(Frozen):
+    """The paired test of two runs.
+
+    Attributes:
+        ahead: The name of the run that is listed first.
+        behind: The other's name.
+        difference: The least and the most that `ahead` leads by, given the unknown verdicts.
+        p_value: Two-sided, with unknown verdicts going against `ahead`.
+        adjusted_p_value: The same, corrected for the number of pairs by Holm's method.
+        clear: Whether that is at most 0.05, so that `ahead` is clearly better.
+    """
+
+    ahead: str
+    behind: str
+    difference: tuple[float, float]
+    p_value: float
+    adjusted_p_value: float
+    clear: bool
+
+
+class Leaderboard(Frozen):
+    """The result of `rank`. It shows as tables in `print` and in a notebook.
+
+    Attributes:
+        runs: The runs, best first.
+        pairs: The test of every two runs.
+        metric: The figure that they are ranked on.
+        passing: `pass@K` or `pass^K`, if that is what the pass rate holds.
+        tasks: The number of shared tasks behind the figures.
+        matched_by: What tasks were matched by across runs: `id`, `group`, or their text.
+        category: The key that `categories` are the values of, if any.
+        categories: The number of tasks in each category.
+        unknown_verdicts: The number of unknown verdicts on the shared tasks, in all runs.
+        errors: How many of those are errors.
+        notes: How the figures were made, where that isn't the usual way.
+        warnings: What was left out, and what besides the responses may explain the order.
+        conclusion: One sentence on which run is best, if the data can tell.
+    """
+
+    runs: list[RankedRun]
+    pairs: list[RunPair]
+    metric: Metric
+    passing: str | None
+    tasks: int
+    matched_by: str
+    category: str | None
+    categories: dict[str, int]
+    unknown_verdicts: int
+    errors: int
+    notes: list[str]
+    warnings: list[str]
+    conclusion: str
+
+    def __str__(self) -> str:
+        tables = (aligned(rows) for rows in (run_rows(self), category_rows(self)) if rows)
+        remarks = [*notes(self), *(f"Warning: {each}" for each in self.warnings)]
+        return "\n\n".join([*tables, "\n".join(map(one_line, remarks)), one_line(self.conclusion)])
+
+    def _repr_html_(self) -> str:
+        return fragment(
+            table(run_rows(self), header=True),
+            table(category_rows(self), header=True),
+            *map(paragraph, notes(self)),
+            *(paragraph(f"Warning: {each}") for each in self.warnings),
+            paragraph(self.conclusion, bold=True),
+        )
+
+
+def conclusion(runs: Sequence[RankedRun], pairs: Sequence[RunPair], too_few: int | None) -> str:
+    """`too_few` is the number of independent tasks, if no result on them could be clear."""
+    leaders = [run.name for run in runs if run.rank_range[0] == 1]
+    if runs[0].rank_range == (1, 1):
+        return f"{runs[0].name} is clearly the best of the {len(runs):,} runs."
+    if not any(pair.clear for pair in pairs):
+        if too_few:
+            tasks = counted(too_few, "independent task or group", "independent tasks or groups")
+            return f"Can't tell: no difference could be clear on only {tasks}."
+        return "Can't tell the runs apart: any of them could be the best."
+    if len(leaders) == 1:
+        return f"Only {leaders[0]} is not clearly behind another run."
+    if len(leaders) > _NAMES_SHOWN:
+        return f"No run is clearly the best: any of {len(leaders):,} could be."
+    return f"No run is clearly the best: it could be {', '.join(leaders[:-1])} or {leaders[-1]}."
+
+
+def label(board: Leaderboard) -> str:
+    return board.passing.capitalize() if board.passing else LABELS[board.metric]
+
+
+def has_labels(board: Leaderboard) -> bool:
+    return board.runs[0].uncorrected is not None
+
+
+def rank_range(run: RankedRun) -> str:
+    return " to ".join(map(str, dict.fromkeys(run.rank_range)))
+
+
+def run_rows(board: Leaderboard) -> Rows:
+    more = ["Judge's", "Labelled"] if has_labels(board) else []
+    rows = [["Run", "Rank", "Could be", label(board), "95% interval", *more]]
+    for run in board.runs:
+        figures = [span(ends, board.metric) for ends in (run.figure.bounds, run.figure.ci95)]
+        if run.uncorrected:
+            figures = figures if run.corrected else ["unknown", "-"]
+            figures += [span(run.uncorrected.bounds, board.metric), f"{run.labelled_tasks:,}"]
+        rows.append([one_line(run.name), str(run.rank), rank_range(run), *figures])
+    return rows
+
+
+def category_rows(board: Leaderboard) -> Rows:
+    """A row for each run, and a column for each category."""
+    if not board.categories:
+        return []
+    whose = "Judge's" if has_labels(board) else label(board)
+    return [[f"{whose} by {one_line(board.category or '')}", *map(one_line, board.categories)]] + [
+        [one_line(run.name), *(span(each.bounds, board.metric) for each in run.categories.values())]
+        for run in board.runs
+    ]
+
+
+def notes(board: Leaderboard) -> Iterator[str]:
+    clear = sum(pair.clear for pair in board.pairs)
+    yield (
+        f"On {counted(board.tasks, 'shared task')}, {clear:,} of "
+        f"{counted(len(board.pairs), 'pair')} of runs clearly {'differs' if clear == 1 else 'differ'}. "
+        "With 95% confidence, every rank is within its range."
+    )
+    if has_labels(board):
+        yield (
+            f"The {LABELS[board.metric].lower()} is what people would have given, "
+            "estimated from each run's own labels."
+        )
+    elif any(run.figure.value is None for run in board.runs):
+        yield (
+            f"Figures span every outcome of the {counted(board.unknown_verdicts, 'verdict')} not "
+            "known, and are ranked by their middles."
+        )
+    yield from board.notes
