@@ -238,7 +238,7 @@ class _Row:
         if any(criterion.weight for criterion in applying):
             earns = not is_part or any(criterion.weight > 0 for criterion in applying)
             scores = self._scores if earns else self._penalty_scores
-            bounds, weight = _weighed(grade, judged, bounds, rule)
+            bounds, weight = weighed(grade, judged, bounds, rule)
             scores.add(unit, bounds, weight=weight)
 
     def summary(self, rule: Scoring, groups: Sequence["_Row"] = ()) -> GroupSummary:
@@ -262,7 +262,7 @@ class _Row:
         return self._attempts.mean() if self._attempts else self._passes, scores
 
 
-def _weighed(
+def weighed(
     grade: Grade, judged: Sequence[Judged], bounds: Bounds, rule: Scoring
 ) -> tuple[Bounds, float]:
     """A score's bounds, and its weight in the mean."""

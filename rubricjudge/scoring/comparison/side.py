@@ -40,6 +40,9 @@ class Average:
     def add(self, bounds: Bounds) -> None:
         self._samples.append(bounds)
 
+    def __iter__(self) -> Iterator[Bounds]:
+        return iter(self._samples)
+
     @property
     def bounds(self) -> Bounds:
         low, high = (fsum(ends) / len(ends) for ends in zip(*self._samples, strict=True))
