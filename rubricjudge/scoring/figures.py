@@ -58,10 +58,6 @@ class Mean:
         sums = self._groups.get(group, (0, 0, 0))
         self._groups[group] = sums[0] + weight, sums[1] + low, sums[2] + high
 
-    @property
-    def floor(self) -> float:
-        return self._floor
-
     def shares(self) -> dict[str, tuple[float, float, float]]:
         """Each group's share of the weight, and what it adds to the mean's two bounds."""
         total = sum(weight for weight, _, _ in self._groups.values())

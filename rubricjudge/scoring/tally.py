@@ -142,12 +142,12 @@ class Tally:
             **self._counts,
         )
 
-    def mean(self, metric: str, group: str | None = None) -> Mean:
-        """The `Mean` behind the summary's `pass_rate` or `score`, or behind one of its groups'."""
+    def mean(self, metric: str) -> Mean:
+        """The `Mean` behind the summary's `pass_rate` or `score`."""
         which = ("pass_rate", "score").index(metric)
-        if group is None and self._one_rule().mean_of == "groups":
+        if self._one_rule().mean_of == "groups":
             return Mean.of_means(row._means()[which] for row in self._rows.values())
-        return (self._whole if group is None else self._rows[group])._means()[which]
+        return self._whole._means()[which]
 
     def _uneven_samples(self, tasks: int) -> tuple[int, int] | None:
         counts = {*self._samples.values(), *([1] if self._samples.total() < tasks else [])}

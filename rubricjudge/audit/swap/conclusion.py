@@ -1,96 +1,93 @@
 """The closing words of an audit without labels. They never say which judge is right."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rubricjudge.audit.labels.verdicts import Verdicts
-from rubricjudge.audit.swap.chance import FEWEST_GROUPS
-from rubricjudge.audit.swap.results import JudgeFacts, Shift, Swap
-from rubricjudge.display.text import LABELS, counted, number, span
-from rubricjudge.scoring.comparison.results import signed
-
-FEWEST_PAIRS = 30
+from rubricjudge.audit.swap.results import JudgeFacts, Reranking, Shift, Swap
+from rubricjudge.audit.wording import listed, quoted
+from rubricjudge.display.text import LABELS, counted, dollars, number, span
+from rubricjudge.scoring.comparison.results import direction, signed
 
 
-def is_too_small(swap: Swap) -> bool:
-    return swap.agreement.compared < FEWEST_PAIRS or swap.groups < FEWEST_GROUPS
-
-
-def conclude(swap: Swap, judges: Sequence[Verdicts], by: str | None, *, among: int) -> str:
-    baseline, found = judges[0], swap.agreement
-    other = next(judge for judge in judges if judge.name == swap.name)
-    who = f"{swap.name}, the closest of {among}," if among > 1 else swap.name
-    kappa = "" if found.kappa is None else f" (kappa {round(found.kappa, 2) + 0.0:.2f})"
-    share = number(found.share or 0, "pass_rate")
-    agrees = f"{who} agrees with {baseline.name} on {share} of {counted(found.compared, 'pair')}"
-    if is_too_small(swap):
-        size = f"so few pairs, in {counted(swap.groups, 'group')} of tasks,"
-        sentences = [f"{agrees}{kappa}, but {size} can't tell what a swap would change."]
+def conclude(
+    swaps: Sequence[Swap], judges: Sequence[Verdicts], by: str | None, *, among: int
+) -> str:
+    """`among` is the number of judges that the one swap was chosen from, if it was."""
+    baseline, named = judges[0], {judge.name: judge for judge in judges}
+    sentences = []
+    for swap in swaps:
+        who = f"{swap.name}, the closest of {among}," if among > 1 else swap.name
+        sentences += [*_sentences(swap, f"{who} agrees with {baseline.name}", by)]
+        rates = named[swap.name].cost_per_1000, baseline.cost_per_1000
+        if None not in rates:
+            sentences.append("It costs {} per 1,000 verdicts, against {}.".format(*map(dollars, rates)))
+    if any(swap.disagreements for swap in swaps):
+        step = _next("which is right where they differ", [baseline, *(named[x.name] for x in swaps)])
     else:
-        sentences = [f"{agrees}{kappa}{_leaning(swap)}.", _movement(swap), _order(swap, by)]
-    if swap.disagreements:
-        step = f"to learn which is right where they differ, {_next([baseline, other])}"
-    else:
-        step = f"to learn whether both are wrong, {_next([baseline, other], drawn_from=1)}"
-    return " ".join([*filter(None, sentences), f"Agreement isn't correctness: {step}"])
+        step = _next("whether both are wrong", [next((j for j in judges if j.tasks), baseline)])
+    return " ".join([*sentences, step])
 
 
 def conclude_alone(facts: JudgeFacts, judge: Verdicts) -> str:
     found = [
-        f"Two samples of {each.model} agree on {number(each.share or 0, 'pass_rate')} of "
+        f"Two samples of {each.model} agree on {number(each.agreement, 'pass_rate')} of "
         f"{counted(each.pairs, 'pair')}."
         for each in facts.consistency
     ]
-    step = f"to learn whether it is right, {_next([judge])}"
-    return " ".join([*found, f"Agreement isn't correctness: {step}"])
+    return " ".join([*found, _next("whether it is right", [judge])])
+
+
+def _sentences(swap: Swap, opening: str, by: str | None) -> Iterator[str]:
+    kappa = "" if swap.kappa is None else f" (kappa {round(swap.kappa, 2) + 0.0:.2f})"
+    share = f"{number(swap.agreement, 'pass_rate')} of {counted(swap.pairs, 'pair')}"
+    yield f"{opening} on {share}{kappa}{_leaning(swap)}."
+    if swap.unknown:
+        yield f"That leaves out {counted(swap.unknown, 'pair')} with an unknown verdict."
+    if not swap.can_tell:
+        few = counted(swap.groups, "independent task or group", "independent tasks or groups")
+        yield f"Can't tell what a swap would change from only {few}."
+        return
+    yield from map(_movement, swap.shifts[:1])
+    if swap.ranking and swap.ranking.tau is not None:
+        yield f"The ranking by {by} has {reversals_text(swap.ranking)}."
 
 
 def _leaning(swap: Swap) -> str:
-    if swap.leniency and swap.leniency.clear:
-        return f", and is {'more lenient' if swap.leniency.gap.bounds[0] > 0 else 'stricter'}"
-    if places := sum(place.clear for place in swap.places):
-        return f", and is stricter or more lenient in {counted(places, 'place')}"
-    return ""
+    low, high = swap.ci95["leniency"] or (0, 0)
+    overall = (low > 0) - (high < 0)
+    words = {1: "more lenient", -1: "stricter"}
+    parts = [words[overall]] if overall else []
+    # Places that lean the same way as the whole only repeat it.
+    for way in words.keys() - {overall}:
+        if names := [quoted(x.name) for x in swap.places if x.clear and x.leniency * way > 0]:
+            parts.append(f"{words[way]} on {listed(names)}")
+    return f", and is {' but '.join(parts)}" if parts else ""
 
 
-def _movement(swap: Swap) -> str:
-    shift: Shift | None = getattr(swap, swap.headline)
-    if shift is None:
-        return ""
-    metric, name = swap.headline, LABELS[swap.headline].lower()
+def _movement(shift: Shift) -> str:
+    metric, name = shift.metric, LABELS[shift.metric].lower()
+    if way := direction(shift.change):
+        old, new = (span(x.bounds, metric).replace(" to ", "-") for x in (shift.before, shift.after))
+        return f"The {name} would {'rise' if way > 0 else 'fall'} from {old} to {new}."
     points = " points" if metric == "pass_rate" else ""
-    interval = f"{signed(shift.change.ci95, metric)}{points}"
-    if not shift.clear:
-        why = "" if shift.change.value is not None else ", allowing for unknown verdicts"
-        return f"The {name} isn't shown to move, but could by {interval}{why}."
-    old, new = (_figure(each.bounds, metric) for each in (shift.before, shift.after))
-    way = "rise" if shift.change.bounds[0] > 0 else "fall"
-    return f"The {name} would {way} from {old} to {new}."
+    why = "" if shift.change.value is not None else ", allowing for unknown verdicts"
+    interval = signed(shift.change.ci95, metric)
+    return f"The {name} isn't shown to move, but could by {interval}{points}{why}."
 
 
-def _figure(bounds: tuple[float, float], metric: str) -> str:
-    return span(bounds, metric).replace(" to ", "-")
-
-
-def _order(swap: Swap, by: str | None) -> str:
-    ranking = swap.ranking
-    if ranking is None or ranking.tau is None:
-        return ""
+def reversals_text(ranking: Reranking) -> str:
     if not ranking.reversals:
-        return f"The ranking by {by} has no reversal."
-    clear = sum(each.clear for each in ranking.reversals)
-    reversals = counted(len(ranking.reversals), "reversal")
-    return f"The ranking by {by} has {reversals}, {clear or 'none'} beyond chance."
+        return "no reversal"
+    clear = [f"{x.ahead_after} passes {x.ahead_before}" for x in ranking.reversals if x.clear]
+    found = f"{counted(len(ranking.reversals), 'reversal')}, {len(clear) or 'none'} beyond chance"
+    return f"{found}: {listed(clear)}" if clear else found
 
 
-def _next(judges: Sequence[Verdicts], drawn_from: int = 2) -> str:
+def _next(question: str, judges: Sequence[Verdicts]) -> str:
     """The command that comes next. `label` needs the responses, which a table doesn't hold."""
-    files = {
-        shlex.quote(judge.path) or stand_in: judge
-        for judge, stand_in in zip(judges, ("A.jsonl", "B.jsonl"), strict=False)
-    }
-    saving = "" if all(judge.path for judge in judges) else "save the grades and "
-    with_text = [file for file, judge in files.items() if judge.tasks]
-    if not with_text:
-        return f"label some pairs and run  rubricjudge audit {' '.join(files)} --labels FILE"
-    return f"{saving}run  rubricjudge label {' '.join(files) if drawn_from > 1 else with_text[0]}"
+    files = " ".join(dict.fromkeys(shlex.quote(j.path) if j.path else "GRADES..." for j in judges))
+    step = f"run  rubricjudge label {files}"
+    if not any(judge.tasks for judge in judges):
+        step = f"label some pairs and run  rubricjudge audit {files} --labels FILE"
+    return f"Agreement isn't correctness: to learn {question}, {step}"

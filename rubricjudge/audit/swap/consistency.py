@@ -34,7 +34,7 @@ def consistency(grades: Sequence[Grade]) -> list[Consistency]:
     """One for each model that voted more than once on a pair."""
     ballots: defaultdict[_Voter, list[_Ballot]] = defaultdict(list)
     for grade in grades:
-        for verdict in voted(grade):
+        for verdict in _voted(grade):
             for voter, values in _known_votes(verdict, grade.judge).items():
                 if len(values) > 1:
                     met = values.count(1)
@@ -47,7 +47,7 @@ def consistency(grades: Sequence[Grade]) -> list[Consistency]:
     ]
 
 
-def voted(grade: Grade) -> Iterator[Verdict]:
+def _voted(grade: Grade) -> Iterator[Verdict]:
     """The verdicts, on criteria and on their conditions, that were made from votes."""
     for verdict in grade.verdicts:
         yield from (each for each in (verdict.condition, verdict) if each and each.votes)
@@ -77,8 +77,7 @@ def _figures(model: str, ballots: Sequence[_Ballot]) -> Consistency:
     rows, groups = metrics.coincidence_rows(met, unmet), numbered([each.unit for each in ballots])
     return Consistency(
         model=model,
-        samples=int((met + unmet).max()),
         pairs=len(ballots),
         split=int((met * unmet > 0).sum()),
-        **as_fields(from_confusion(rows, groups, share=metrics.accuracy, alpha=metrics.alpha)),
+        **as_fields(from_confusion(rows, groups, agreement=metrics.accuracy, alpha=metrics.alpha)),
     )

@@ -1,34 +1,31 @@
 """From judges' verdicts, with no labels, to a `SwapAudit`."""
 
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
-from rubricjudge.audit.labels.join import Catalog, Key
+from rubricjudge.audit.choices import validate_field, validate_focus
+from rubricjudge.audit.findings import examples, pairs_of
 from rubricjudge.audit.labels.verdicts import Judged, Verdicts, read_judges
-from rubricjudge.audit.results import Pair
-from rubricjudge.audit.swap import agreement, caveats, leniency
+from rubricjudge.audit.stats.estimates import as_fields
+from rubricjudge.audit.swap import agreement, leniency
 from rubricjudge.audit.swap.conclusion import conclude, conclude_alone
 from rubricjudge.audit.swap.consistency import consistency
-from rubricjudge.audit.swap.headline import Scored, shift
+from rubricjudge.audit.swap.headline import shifts
 from rubricjudge.audit.swap.pairs import Matched, Side
 from rubricjudge.audit.swap.ranking import MOST_VALUES, reranking
-from rubricjudge.audit.swap.report import SwapAudit, closest
-from rubricjudge.audit.swap.results import JudgeFacts, Metric, Reranking, Source, Swap
-from rubricjudge.model.base import brief, located, suggestion
+from rubricjudge.audit.swap.report import SwapAudit, in_focus
+from rubricjudge.audit.swap.results import JudgeFacts, Swap
+from rubricjudge.display.text import counted
+from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
-from rubricjudge.scoring.grouping import NO_GROUP, criteria_by, group_names, known_keys
+from rubricjudge.model.task import Task
+from rubricjudge.scoring.grouping import group_names
 
-_ANSWERED_BY = "model"
-_KEYS_SHOWN = 40
+_ANSWERED_BY = ("model", "system")
 
 
 def swap_audit(
-    judged: Judged,
-    *,
-    encoding: str | None = None,
-    by: str | None = None,
-    focus: str | Iterable[str] | None = (),
+    judged: Judged, encoding: str | None, by: str | None, focus: Sequence[str]
 ) -> SwapAudit:
     """`audit` without labels. The first judge is the baseline."""
     judges, catalog = read_judges(judged, [], encoding)
@@ -37,26 +34,26 @@ def swap_audit(
     facts = list(map(_facts, sides))
     if not others:
         _validate_alone(facts[0], by)
-    named = [focus] if isinstance(focus, str) else list(dict.fromkeys(focus or ()))
-    for name in named:
-        _validate_focus(name, [judge.name for judge in judges])
-    matches = [_matched(baseline, other, catalog) for other in others]
-    by = _field(by, [grade for each in matches for grade, _ in each.grades.values()])
+    validate_focus(focus, [side.judge.name for side in others or sides])
+    matches = [Matched(baseline, other, catalog) for other in others]
+    for matched in matches:
+        _validate_overlap(matched)
+    by = _field(by, [grade.task for each in matches for grade, _ in each.grades.values()])
     swaps = [_swap(matched, by) for matched in matches]
     warnings = [text for judge in judges for text in judge.warnings]
     for matched, swap in zip(matches, swaps, strict=True):
-        warnings += caveats.warnings(matched, swap, by)
-    wanted = [swap for swap in swaps if swap.name in named] or swaps
+        warnings += _warnings(matched, swap)
+    shown = in_focus(swaps, focus)
     return SwapAudit(
         baseline=judges[0].name,
         judges=facts,
         swaps=swaps,
         by=by,
-        focus=named,
-        notes=list(caveats.notes(judges, facts, swaps, by)),
+        focus=list(dict.fromkeys(focus)),
+        notes=list(_notes(judges, facts, swaps, by)),
         warnings=list(dict.fromkeys(warnings)),
         conclusion=(
-            conclude(closest(wanted), judges, by, among=len(wanted))
+            conclude(shown, judges, by, among=0 if focus else len(swaps))
             if swaps
             else conclude_alone(facts[0], judges[0])
         ),
@@ -65,12 +62,10 @@ def swap_audit(
 
 def _facts(side: Side) -> JudgeFacts:
     judge = side.judge
-    source: Source = "grades" if judge.grades else "table" if judge.rows else "clbench"
     unknown = {key for key, answer in judge.answers.items() if answer.value is None}
     known, rate = len(judge.answers) - len(unknown), judge.cost_per_1000
     return JudgeFacts(
         name=judge.name,
-        source=source,
         verdicts=known,
         unknown=len(unknown - side.unjudged),
         cost=None if rate is None else round(rate * known / 1000, 10),
@@ -90,21 +85,9 @@ def _validate_alone(judge: JudgeFacts, by: str | None) -> None:
         raise InputError("--by breaks down a comparison; add another judge, or --labels FILE")
 
 
-def _validate_focus(focus: str, names: Sequence[str]) -> None:
-    if focus in (names[1:] or names):
-        return
-    if focus == names[0]:
-        raise InputError(
-            f"{brief(focus)} is the baseline, which every judge is set against; focus on one of "
-            f"{', '.join(names[1:])}, or put another judge first"
-        )
-    raise InputError(f"no judge is named {brief(focus)}; {suggestion(focus, names[1:] or names)}")
-
-
-def _matched(baseline: Side, other: Side, catalog: Catalog) -> Matched:
-    matched = Matched(baseline, other, catalog)
+def _validate_overlap(matched: Matched) -> None:
     if matched.settled:
-        return matched
+        return
     judges = matched.before, matched.after
     both = " and ".join(brief(judge.name) for judge in judges)
     if matched.unknown or matched.unjudged:
@@ -112,87 +95,85 @@ def _matched(baseline: Side, other: Side, catalog: Catalog) -> Matched:
             f"{both} have no pair that both settled: each shared one is unknown, of an empty "
             "answer, or checked by code; grade again to mend unknown verdicts"
         )
-    has = (f"{brief(judge.name)} has {_examples(judge)}" for judge in judges)
+    has = (f"{brief(j.name)} has {examples([*pairs_of(j.answers), *j.strays])}" for j in judges)
     raise InputError(
         f"{both} judged no pair in common: {'; '.join(has)}. Use the same task ids, and each "
         "criterion's id or text"
     )
 
 
-def _examples(judge: Verdicts) -> str:
-    pairs = islice([*_pairs(judge.answers), *judge.strays], 2)
-    return ", ".join(map(caveats.pair_name, pairs)) or "nothing"
-
-
-def _pairs(keys: Iterable[Key]) -> list[Pair]:
-    return [Pair(task_id=id, sample=sample, criterion=name) for id, sample, name in keys]
-
-
-def _values(grades: Iterable[Grade], by: str) -> set[str]:
-    names = (criteria_by(grade, by) or group_names(grade.task, by) for grade in grades)
-    return {name for each in names for name in each} - {NO_GROUP}
-
-
-def _field(by: str | None, grades: Sequence[Grade]) -> str | None:
-    """The field that was asked for, or else the model that answered, if there are several."""
-    if by is None:
-        return _ANSWERED_BY if len(_values(grades, _ANSWERED_BY)) > 1 else None
-    if not _values(grades, by):
-        keys = sorted({key for grade in grades for key in known_keys(grade.task)})
-        known = ", ".join(map(brief, keys[:_KEYS_SHOWN]))
-        raise InputError(
-            f"no task that both judged has {brief(by)} to group by; choose from {known}"
-        )
-    return by
+def _field(by: str | None, tasks: Sequence[Task]) -> str | None:
+    """The field that was asked for, or else the one that names the models, if there are several."""
+    validate_field(by, tasks)
+    values = {key: {name for t in tasks for name in group_names(t, key)} for key in _ANSWERED_BY}
+    return by or next((key for key, names in values.items() if len(names) > 1), None)
 
 
 def _swap(matched: Matched, by: str | None) -> Swap:
-    before, after = _scored(matched, None)
-    pass_rate, score = shift(before, after, "pass_rate"), shift(before, after, "score")
-    by_passes = pass_rate and (before.summary.headline == "pass_rate" or not score)
-    headline: Metric = "pass_rate" if by_passes else "score"
-    on_pairs = agreement.on_pairs(matched.settled)
-    places, untested = leniency.places(matched, by)
-    # A whole task that one lacks may never have been sent, but a gap within one may be a failure.
-    gaps = sum(key[:2] in matched.grades for key in (*matched.only_before, *matched.only_after))
+    pairs, gaps, moves = matched.settled, leniency.gaps_of(matched.directed), shifts(matched)
+    figures = agreement.on_met(pairs) | agreement.on_levels(pairs)
     return Swap(
         name=matched.after.name,
+        pairs=len(pairs),
         tasks=len(matched.grades),
-        groups=len({pair.unit for pair in matched.settled}),
-        agreement=on_pairs,
-        levels=agreement.on_levels(matched.settled),
-        task_level=agreement.on_tasks(matched),
-        macro_f1_bounds=agreement.macro_f1_bounds(on_pairs.confusion, matched.unknown + gaps),
-        leniency=leniency.overall(matched),
-        places=places,
-        untested_places=untested,
-        headline=headline,
-        pass_rate=pass_rate,
-        score=score,
-        ranking=_ranking(matched, by, headline),
+        groups=len({pair.unit for pair in pairs}),
+        can_tell=leniency.can_tell(leniency.gaps_of(pairs)),
+        kinder=sum(pair.kindness > 0 for pair in matched.directed),
+        harsher=sum(pair.kindness < 0 for pair in matched.directed),
+        places=leniency.places(matched, by),
+        shifts=moves,
+        ranking=reranking(matched, by, [each.metric for each in moves]) if by else None,
         disagreements=agreement.disputes(matched),
         unknown=matched.unknown,
         unjudged=matched.unjudged,
-        only_before=[*_pairs(matched.only_before), *matched.before.strays],
-        only_after=[*_pairs(matched.only_after), *matched.after.strays],
+        only_before=[*pairs_of(matched.only_before), *matched.before.strays],
+        only_after=[*pairs_of(matched.only_after), *matched.after.strays],
+        **as_fields(figures | {"leniency": leniency.mean_gap(gaps)}),
     )
 
 
-def _scored(matched: Matched, by: str | None) -> list[Scored]:
-    scored = []
-    for side, judge in enumerate((matched.before, matched.after)):
-        with located(judge.path or judge.name):
-            scored.append(Scored((grades[side] for grades in matched.grades.values()), by))
-    return scored
+def _warnings(matched: Matched, swap: Swap) -> Iterator[str]:
+    before, after = matched.before.name, matched.after.name
+    both, grades = f"{before} and {after}", list(matched.grades.values())
+    for has, lacks, pairs in ((before, after, swap.only_before), (after, before, swap.only_after)):
+        if pairs:
+            yield (
+                f"{has} judged {counted(len(pairs), 'pair')} that {lacks} didn't, such as "
+                f"{examples(pairs[:1])}; the comparison is on the {counted(swap.tasks, 'task')} "
+                "that both judged"
+            )
+    if differing := sum(_scoring(old) != _scoring(new) for old, new in grades):
+        yield (
+            f"{both} have other criteria, weights or scoring rules on "
+            f"{counted(differing, 'task')}, which moves the figures too"
+        )
+    is_clipped = any(grade.scoring.clip == "mean" for grade in grades[0])
+    scores = (side for x in swap.shifts if x.metric == "score" for side in (x.before, x.after))
+    if is_clipped and any(figure.bounds[0] <= 0 for figure in scores):
+        yield "a mean score below 0 is shown as 0, but its change is from before that clip"
+    if all(a.judge and (a.judge, a.verdicts) == (b.judge, b.verdicts) for a, b in grades):
+        yield (
+            f"{both} have the same settings and verdicts, so one may be a copy, or from the cache; "
+            "to see how far a judge agrees with itself, grade with --samples 3"
+        )
 
 
-def _ranking(matched: Matched, by: str | None, headline: Metric) -> Reranking | None:
-    grades = (grade for grade, _ in matched.grades.values())
-    if by is None or not 1 < len(_values(grades, by)) <= MOST_VALUES:
-        return None
-    before, after = _scored(matched, by)
-    found = reranking(before, after, headline)
-    if found and found.tau is not None:
-        return found
-    # Where every task fails, the pass rate ranks nothing, but the score may.
-    return reranking(before, after, "score") or found
+def _scoring(grade: Grade) -> object:
+    """All that a summary's figures depend on, apart from the verdicts."""
+    rule = grade.scoring
+    weights = {each.id: (each.weight, each.required) for each in grade.task.rubric}
+    return weights, rule.clip, rule.mean_of, rule.passing, rule.mean_of == "groups" and rule.by
+
+
+def _notes(
+    judges: Sequence[Verdicts], facts: Sequence[JudgeFacts], swaps: Sequence[Swap], by: str | None
+) -> Iterator[str]:
+    """What the report can't give, and why."""
+    if not any(judge.tasks for judge in judges):
+        yield "Tables hold no rubric, so each criterion is taken to be required, with a weight of 1."
+    if not all(judge.consistency for judge in facts):
+        yield "Self-consistency needs grades made with --samples 2 or more."
+    if swaps and by is None:
+        yield "A ranking needs answers by several models, or --by FIELD."
+    elif not all(swap.ranking for swap in swaps):
+        yield f"A ranking by {by} needs 2 to {MOST_VALUES} values that have tasks in common."

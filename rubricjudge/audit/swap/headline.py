@@ -1,66 +1,57 @@
 """How a summary's figures would move, under whatever rule the grades were scored by."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from math import fsum
 
-from rubricjudge.audit.swap.chance import FEWEST_GROUPS, is_clear
-from rubricjudge.audit.swap.results import Metric, Shift
-from rubricjudge.model.grade import Grade
-from rubricjudge.scoring.comparison.paired import Group, p_value
-from rubricjudge.scoring.figures import Figure, Mean, mean_figure
+from rubricjudge.audit.swap.pairs import Matched
+from rubricjudge.audit.swap.results import Shift
+from rubricjudge.model.base import located
+from rubricjudge.scoring.comparison.paired import Gap, paired_figure
+from rubricjudge.scoring.comparison.results import Metric
+from rubricjudge.scoring.figures import Mean
 from rubricjudge.scoring.tally import Tally
 
 _ABSENT = (0.0, 0.0, 0.0)
 
 
-class Scored:
-    """One judge's summary, as `score` prints it, and the means behind its figures."""
-
-    def __init__(self, grades: Iterable[Grade], by: str | None = None) -> None:
-        tally = Tally(by)
-        for grade in grades:
-            tally.add(grade)
-        self.summary, self.mean = tally.summary(), tally.mean
-
-    def figure(self, metric: Metric, group: str | None = None) -> Figure | None:
-        row = self.summary if group is None else self.summary.groups.get(group)
-        return getattr(row, metric) if row and self.mean(metric, group).count else None
-
-
-def shift(before: Scored, after: Scored, metric: Metric) -> Shift | None:
-    old, new = before.figure(metric), after.figure(metric)
-    if old is None or new is None:
-        return None
-    means = before.mean(metric), after.mean(metric)
-    groups, widest = difference(*means), 1 - min(mean.floor for mean in means)
-    change = mean_figure(groups, -widest, widest)
-    return Shift(before=old, after=new, change=change, clear=is_clear(change, tested(groups)))
+def shifts(matched: Matched) -> list[Shift]:
+    """The figures that both judges give, with the baseline's headline first."""
+    tallies, summaries = (Tally(), Tally()), []
+    for side, judge in enumerate((matched.before, matched.after)):
+        for grades in matched.grades.values():
+            tallies[side].add(grades[side])
+        with located(judge.path or judge.name):
+            summaries.append(tallies[side].summary())
+    metrics: list[Metric] = ["pass_rate", "score"]
+    found = []
+    for metric in sorted(metrics, key=lambda each: each != summaries[0].headline):
+        means = [tally.mean(metric) for tally in tallies]
+        if all(mean.count for mean in means):
+            before, after = (getattr(summary, metric) for summary in summaries)
+            change = paired_figure(list(_gaps(*means)))
+            found.append(Shift(metric=metric, before=before, after=after, change=change))
+    return found
 
 
-def tested(groups: list[Group]) -> float:
-    return p_value(groups) if len(groups) >= FEWEST_GROUPS else 1.0
+def _gaps(a: Mean, b: Mean) -> Iterator[Gap]:
+    """Paired gaps whose plain mean is B's mean minus A's.
 
-
-def difference(a: Mean, b: Mean) -> list[Group]:
-    """B's mean minus A's, as groups of paired gaps whose plain mean is that difference.
-
-    Where every task counts equally on both sides, these are the tasks' own gaps. Otherwise, as when
-    criteria are pooled or only one judge finds that a task applies, each group's part is its
+    Where every task counts equally on both sides, a group's gaps add up to its tasks' own. Otherwise,
+    as when criteria are pooled or only one judge finds that a task applies, they add up to its
     influence on the two weighted means (Taylor linearisation), which has the right variance.
     """
     ours, theirs, tasks = a.shares(), b.shares(), max(a.count, b.count)
     units = sorted(ours.keys() | theirs.keys())
     sides = [(ours.get(unit, _ABSENT), theirs.get(unit, _ABSENT)) for unit in units]
     counts = [max(1, round(tasks * (old[0] + new[0]) / 2)) for old, new in sides]
+    whole = sum(counts)
 
-    def gaps(end_of_a: int, end_of_b: int) -> list[float]:
+    def gaps(end_of_a: int, end_of_b: int) -> Iterator[float]:
         was, now = fsum(old[end_of_a] for old, _ in sides), fsum(new[end_of_b] for _, new in sides)
-        pulls = [new[end_of_b] - new[0] * now - old[end_of_a] + old[0] * was for old, new in sides]
-        whole = sum(counts)
-        # Rounded, so that a group with no gap has exactly none.
-        return [
-            round(whole * pull + count * (now - was), 10)
-            for pull, count in zip(pulls, counts, strict=True)
-        ]
+        for (old, new), count in zip(sides, counts, strict=True):
+            pull = (new[end_of_b] - new[0] * now) - (old[end_of_a] - old[0] * was)
+            # Rounded, so that a group with no gap has exactly none.
+            yield round(whole * pull / count + now - was, 12)
 
-    return list(zip(counts, gaps(2, 1), gaps(1, 2), strict=True))
+    for unit, count, low, high in zip(units, counts, gaps(2, 1), gaps(1, 2), strict=True):
+        yield from [Gap(unit, (low, high))] * count

@@ -109,6 +109,7 @@ class Matched:
     Attributes:
         grades: Each shared task's two grades, which are given the same group and metadata.
         settled: The pairs that both gave a value.
+        directed: Those that aren't conditions. That a condition holds is neither kind nor harsh.
         unknown: How many pairs both were asked about and either left unknown.
         unjudged: How many pairs neither was asked about.
         only_before, only_after: The pairs that one judged and the other lacks.
@@ -125,6 +126,7 @@ class Matched:
         neither = before.unjudged & after.unjudged
         asked = [key for key in shared if key not in neither]
         self.settled = list(self._settled(asked, catalog))
+        self.directed = [pair for pair in self.settled if not pair.is_condition]
         self.unknown = len(asked) - len(self.settled)
         self.unjudged = len(neither & (self.before.answers.keys() | self.after.answers.keys()))
         self.only_before, self.only_after = _only(before, after), _only(after, before)

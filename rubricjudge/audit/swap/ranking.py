@@ -1,111 +1,84 @@
-"""How the order of a field's values, such as the models that answered, would move."""
+"""How the leaderboard of a field's values, such as the models that answered, would move."""
 
 from collections.abc import Sequence
 from itertools import combinations
-from math import comb
 
-import numpy as np
+from rubricjudge.audit.swap.pairs import Matched
+from rubricjudge.audit.swap.results import Reranking, Reversal, Standing
+from rubricjudge.model.errors import InputError
+from rubricjudge.model.grade import Grade
+from rubricjudge.scoring.comparison.results import Metric
+from rubricjudge.scoring.grouping import group_names
+from rubricjudge.scoring.ranking.board import Board
+from rubricjudge.scoring.ranking.entrant import Entrant
+from rubricjudge.scoring.ranking.results import Leaderboard
 
-from rubricjudge.audit.stats.estimates import Estimate, as_fields
-from rubricjudge.audit.stats.metrics import Array, ratio
-from rubricjudge.audit.swap.chance import ALPHA, holm
-from rubricjudge.audit.swap.headline import Scored, difference, tested
-from rubricjudge.audit.swap.results import Metric, Reranking, Reversal, Standing
-from rubricjudge.scoring.figures import Figure, Mean
-from rubricjudge.scoring.grouping import NO_GROUP
-
-MOST_VALUES = 100
-_FEWEST_TO_RESAMPLE = 10
-_DRAWS, _SEED = 1000, 0
-_DIGITS = 12  # a difference beyond this many decimal places is rounding error
+MOST_VALUES = 50  # every two are tested, under each judge
 
 
-def reranking(before: Scored, after: Scored, metric: Metric) -> Reranking | None:
-    """None unless two values have the figure under both judges."""
-    figures = {
-        name: (old, new)
-        for name in before.summary.groups
-        if name != NO_GROUP
-        and (old := before.figure(metric, name))
-        and (new := after.figure(metric, name))
-    }
-    if len(figures) < 2:
+def reranking(matched: Matched, by: str, metrics: Sequence[Metric]) -> Reranking | None:
+    """On the first of `metrics` that orders the values: where all fail, only the score does.
+
+    None unless there are several values, with tasks in common.
+    """
+    runs = [_runs(grades, by) for grades in zip(*matched.grades.values(), strict=True)]
+    if not 1 < len(runs[0]) <= MOST_VALUES:
         return None
-    olds, news = ([_middle(each[side]) for each in figures.values()] for side in (0, 1))
+    found = None
+    for metric in metrics:
+        try:
+            found = _compared(*(Board(each, metric=metric).leaderboard() for each in runs))
+        except InputError:  # The values share no task that has this figure.
+            continue
+        if found.tau is not None:
+            break
+    return found
+
+
+def _runs(grades: Sequence[Grade], by: str) -> list[Entrant]:
+    runs: dict[str, Entrant] = {}
+    for grade in grades:
+        names = group_names(grade.task, by)
+        if len(names) > 1:  # Such a field is a list of topics, and names no run.
+            return []
+        for name in names:
+            if name in runs:
+                runs[name].add(grade)
+            else:
+                runs[name] = Entrant(grade, name, None)
+    return list(runs.values())
+
+
+def _compared(before: Leaderboard, after: Leaderboard) -> Reranking:
+    from scipy.stats import kendalltau
+
+    later = {run.name: run for run in after.runs}
     standings = [
         Standing(
-            name=name,
-            tasks=before.summary.groups[name].tasks,
-            before=old,
-            after=new,
-            rank_before=1 + sum(other > _middle(old) for other in olds),
-            rank_after=1 + sum(other > _middle(new) for other in news),
+            name=run.name,
+            before=run.figure,
+            after=later[run.name].figure,
+            rank_before=run.rank,
+            rank_after=later[run.name].rank,
         )
-        for name, (old, new) in figures.items()
+        for run in before.runs
     ]
-    standings.sort(key=lambda each: (each.rank_before, each.rank_after))
-    means = [{name: side.mean(metric, name) for name in figures} for side in (before, after)]
-    tau = _tau(np.array(olds), np.array(news), [list(side.values()) for side in means])
-    reversals = _reversals(standings, *means)
+    was, now = ({(x.ahead, x.behind) for x in board.pairs if x.clear} for board in (before, after))
+    reversals = [
+        Reversal(
+            ahead_before=a.name,
+            ahead_after=b.name,
+            clear=(a.name, b.name) in was and (b.name, a.name) in now,
+        )
+        for a, b in combinations(standings, 2)
+        if a.rank_before < b.rank_before and a.rank_after > b.rank_after
+    ]
+    ranks = [each.rank_before for each in standings], [each.rank_after for each in standings]
+    is_ordered = all(max(each) > 1 for each in ranks)
     return Reranking(
-        metric=metric, standings=standings, reversals=reversals, **as_fields({"tau": tau})
+        metric=before.metric,
+        tasks=before.tasks,
+        standings=standings,
+        tau=round(float(kendalltau(*ranks).statistic), 12) if is_ordered else None,
+        reversals=reversals,
     )
-
-
-def _middle(figure: Figure) -> float:
-    return round(sum(figure.bounds) / 2, _DIGITS)
-
-
-def _reversals(
-    standings: Sequence[Standing], before: dict[str, Mean], after: dict[str, Mean]
-) -> list[Reversal]:
-    """A reversal is clear only if each judge's order is: an intersection-union test.
-
-    Any two values could have changed places, so Holm's family is every two of them.
-    """
-    swapped = [
-        (first.name, second.name)
-        for first, second in combinations(standings, 2)
-        if first.rank_before < second.rank_before and first.rank_after > second.rank_after
-    ]
-    tests = [
-        max(tested(difference(means[first], means[second])) for means in (before, after))
-        for first, second in swapped
-    ]
-    adjusted = holm(tests, comb(len(standings), 2))
-    return [
-        Reversal(ahead_before=first, ahead_after=second, p_value=p, clear=p < ALPHA)
-        for _, p, (first, second) in sorted(zip(tests, adjusted, swapped, strict=True))
-    ]
-
-
-def kendall_tau(before: Array, after: Array) -> Array:
-    """Tau-b along the last axis: sum(s * t) / sqrt(sum(s^2) * sum(t^2)).
-
-    For every two values, s and t are the signs of their difference under each judge.
-    """
-    first, second = np.triu_indices(before.shape[-1], 1)
-    s, t = (np.sign(side[..., first] - side[..., second]) for side in (before, after))
-    return ratio((s * t).sum(axis=-1), np.sqrt((s * s).sum(axis=-1) * (t * t).sum(axis=-1)))
-
-
-def _tau(before: Array, after: Array, means: Sequence[Sequence[Mean]]) -> Estimate:
-    """Tau moves in steps, so its interval is a percentile bootstrap of whole groups."""
-    value = float(kendall_tau(before, after))
-    if np.isnan(value):
-        return Estimate(why_not="one judge gives them all the same figure")
-    shares = [mean.shares() for side in means for mean in side]
-    rows = {unit: row for row, unit in enumerate(sorted({u for each in shares for u in each}))}
-    if len(rows) < _FEWEST_TO_RESAMPLE:
-        return Estimate(value)
-    weights, sums = np.zeros((2, len(rows), len(shares)))
-    for column, each in enumerate(shares):
-        for unit, (weight, low, high) in each.items():
-            weights[rows[unit], column], sums[rows[unit], column] = weight, (low + high) / 2
-    # Bayesian weights are never 0, so no value drops out of a draw.
-    random = np.random.default_rng(_SEED)
-    draws = (random.exponential(size=len(rows)) for _ in range(_DRAWS))
-    figures = np.array([(draw @ sums) / (draw @ weights) for draw in draws]).round(_DIGITS)
-    taus = np.nan_to_num(kendall_tau(*np.split(figures, 2, axis=1)))
-    low, high = np.quantile(taus, [ALPHA / 2, 1 - ALPHA / 2]).round(6).tolist()
-    return Estimate(value, (min(low, value), max(high, value)))
