@@ -106,16 +106,20 @@ def test_undefined_figures_say_why():
 
 
 @pytest.mark.parametrize(
-    ("right", "rest", "trust", "code"),
+    ("right", "is_unknown", "trust", "code"),
     [
-        (60, None, "yes", 0),
-        (52, (None, None), "with_care", 3),
-        (0, (None, None), "too_little_evidence", 3),
-        (32, (0, 1), "no", 1),
+        (60, False, "yes", 0),
+        (52, True, "with_care", 3),
+        (0, True, "too_little_evidence", 3),
+        (32, False, "no", 1),
     ],
 )
-def test_the_conclusion_and_the_gate(cli, labels_file, right, rest, trust, code):
-    save_grades([graded(str(n), (1, 0) if n < right else rest) for n in range(60)], "g.jsonl")
+def test_the_conclusion_and_the_gate(cli, write_jsonl, right, is_unknown, trust, code):
+    truth = [(n % 2, 1 - n % 2) for n in range(60)]
+    rest = [(None, None) if is_unknown else row[::-1] for row in truth[right:]]
+    save_grades([graded(str(n), row) for n, row in enumerate(truth[:right] + rest)], "g.jsonl")
+    rows = [{"task_id": n, "c1": first, "c2": second} for n, (first, second) in enumerate(truth)]
+    labels_file = write_jsonl(rows, "labels.jsonl")
     ran = cli("audit", "g.jsonl", "--labels", labels_file, "--json", "--fail-under", 0.9)
     assert (ran.json["judges"][0]["trust"], ran.code) == (trust, code)
     assert cli("audit", "g.jsonl", "--labels", labels_file).code == 0
@@ -159,12 +163,12 @@ def test_good_criteria_but_bad_tasks_are_not_simply_trusted():
 
 def test_a_judge_as_good_as_noisy_raters_is_trusted():
     truth = [n % 2 == 0 for n in range(1000)]
-    strays = {"ann": range(60), "bo": range(30, 90), "cy": [*range(60, 90), *range(30)]}
+    strays = {"ann": range(80), "bo": range(80, 160), "cy": range(160, 240)}
     labels = [
         Label(str(n), "c", met ^ (n % 400 in wrong), rater)
         for rater, wrong in strays.items()
         for n, met in enumerate(truth)
     ]
     [judge] = audit([Label(str(n), "c", met) for n, met in enumerate(truth)], labels).judges
-    assert judge.ci95["kappa"][0] < 0.6
+    assert (judge.ci95["pairwise_kappa"][0] < 0.6, judge.trust) == (True, "yes")
     assert "as well as they do with each other" in judge.conclusion

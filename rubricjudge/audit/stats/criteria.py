@@ -161,8 +161,8 @@ class _Part:
         faulty, sound = self.sides
         alarms = tuple((size, size - found) for size, found in sound.groups)
         figures = {
-            "recall": _share(faulty.groups, "people found no fault"),
-            "false_alarms": _share(alarms, "people found a fault in every pair"),
+            "recall": _share(faulty.groups, "no pair is labelled with a fault"),
+            "false_alarms": _share(alarms, "every pair is labelled with a fault"),
         }
         return Slice(
             name=name,

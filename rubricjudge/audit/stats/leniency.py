@@ -151,7 +151,7 @@ def _of_field(field: str, contrasts: Sequence[Contrast], values: int) -> str:
 
 
 def _sides(gaps: list[tuple[str, float]]) -> str:
-    """One favourite makes all the others look ill-treated, so only the widest gap's side is named."""
+    """One favourite makes the rest look ill-treated, so only the widest gap's side is named."""
     gaps = sorted(gaps, key=lambda each: (-round(abs(each[1]), 9), -each[1]))
     is_kinder = gaps[0][1] > 0
     names = [

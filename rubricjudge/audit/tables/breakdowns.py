@@ -16,8 +16,8 @@ from rubricjudge.display.text import counted, one_line
 
 _MOST_VALUES = 30
 _KEY = (
-    "Recall is the faults that the judge found, of those that people did; false alarms are of "
-    "the other pairs. A fault is an unmet criterion, or a met one where it says [met]."
+    "Recall is how many of the labelled faults the judge found; false alarms are among the other "
+    "pairs. A fault is an unmet criterion, or a met one where it says [met]."
 )
 
 

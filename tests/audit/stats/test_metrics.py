@@ -36,7 +36,9 @@ def test_figures_match_scikit_learn(seed):
     assert found.weighted_kappa == close(quadratic)
     tn, fp, fn, tp = reference.confusion_matrix(*met).ravel()
     assert found.confusion.model_dump() == {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
-    for name, (low, high) in found.ci95.items():
+    assert found.undefined.keys() == {"gap_to_raters", "alt_test"}
+    for name in found.ci95.keys() - found.undefined.keys():
+        low, high = found.ci95[name]
         assert low < getattr(found, name) < high or low == 0, name
 
 
