@@ -13,12 +13,12 @@ from rubricjudge.audit.labels.join import Catalog
 from rubricjudge.audit.labels.values import squeezed
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.estimates import Estimate, as_fields
-from rubricjudge.audit.stats.holm import holm
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
 from rubricjudge.audit.stats.standing import FEWEST, Side
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.scoring.figures import mean_figure
+from rubricjudge.scoring.holm import holm
 
 _Name = tuple[SliceKind, str]
 _PENALTIES: _Name = "pool", "task-specific penalties"

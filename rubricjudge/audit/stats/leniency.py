@@ -17,13 +17,13 @@ from rubricjudge.audit.stats.estimates import (
     from_sums,
     summed,
 )
-from rubricjudge.audit.stats.holm import holm
 from rubricjudge.audit.stats.judges import Comparison
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.audit.stats.standing import FEWEST, LEVEL
 from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.display.text import counted
 from rubricjudge.scoring.comparison.paired import p_value
+from rubricjudge.scoring.holm import holm
 
 _QUARTILES = 0.25, 0.5, 0.75
 _STEEPEST = 3.0  # the slope on ranks where leniency goes from -1 to 1 at the middle
