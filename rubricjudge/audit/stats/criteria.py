@@ -13,12 +13,12 @@ from rubricjudge.audit.labels.join import Catalog
 from rubricjudge.audit.labels.values import squeezed
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.estimates import Estimate, as_fields
-from rubricjudge.audit.stats.holm import holm
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
 from rubricjudge.audit.stats.standing import FEWEST, Side
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.scoring.figures import mean_figure
+from rubricjudge.scoring.holm import holm
 
 _Name = tuple[SliceKind, str]
 _PENALTIES: _Name = "pool", "task-specific penalties"
@@ -161,8 +161,8 @@ class _Part:
         faulty, sound = self.sides
         alarms = tuple((size, size - found) for size, found in sound.groups)
         figures = {
-            "recall": _share(faulty.groups, "people found no fault"),
-            "false_alarms": _share(alarms, "people found a fault in every pair"),
+            "recall": _share(faulty.groups, "no pair is labelled with a fault"),
+            "false_alarms": _share(alarms, "every pair is labelled with a fault"),
         }
         return Slice(
             name=name,
