@@ -11,7 +11,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunStopped
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
-from rubricjudge.ranking.leaderboard import rank
+from rubricjudge.audit.ranking.leaderboard import rank
 from rubricjudge.runs.comparison import compare
 from rubricjudge.runs.grading import dry_run, grade_batch
 from rubricjudge.runs.sampling import sample_tasks

@@ -34,10 +34,9 @@ _OTHER_NAMES = {
     "criterion": ("criterion_id", "criteria", "criterion_text"),
     "label": ("human_label", "verdict", "status"),
     "rater": ("rater_id", "annotator", "annotator_id", "judge"),
-    "model": ("run",),
 }
 _REQUIRED = ("task_id", "criterion", "label")
-LABEL_COLUMNS = frozenset(_FIELDS).union(*_OTHER_NAMES.values()) - {"run"}  # may be a criterion
+LABEL_COLUMNS = frozenset(_FIELDS).union(*_OTHER_NAMES.values())
 
 
 def load_labels(
@@ -107,7 +106,7 @@ def _one_label_each(rows: Iterator[Record], ignored: set[str]) -> Iterator[Recor
     records = [*first, *rows]
     every = dict.fromkeys(title for record in records for title in record.data)
     with located(first[0].place):
-        own = _columns((*(t for t in every if plain_key(t) != "run"), "criterion", "label"))
+        own = _columns((*every, "criterion", "label"))
         others = {*own.values(), *(t for t in every if plain_key(t) in ignored | LABEL_COLUMNS)}
         criteria = criterion_columns([record.data for record in records], others)
     for record in records:
@@ -151,8 +150,6 @@ def _columns(titles: tuple[str, ...]) -> Mapping[str, str]:
 
 
 def _value(name: str, cell: object) -> object:
-    if name == "model" and isinstance(cell, dict | list):  # another tool's settings, and no name
-        return None
     if not isinstance(cell, str | int | float):
         raise InputError(f"the {name} should be text or a number, not {brief(cell)}")
     if name == "label":

@@ -13,7 +13,7 @@ from rubricjudge.display.text import counted
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
-from rubricjudge.ranking import leaderboard
+from rubricjudge.audit.ranking import leaderboard
 from rubricjudge.reports.html.leaderboard import leaderboard_page
 from rubricjudge.reports.terminal.leaderboard import print_conclusion, print_leaderboard
 

@@ -96,7 +96,7 @@ def _summary_page(fields: dict[str, Any], source: Path) -> bytes:
         return audit_page(_read(Audit, fields), name, fields.get("set"))
     if "matched_by" in fields:
         from rubricjudge.reports.html.leaderboard import leaderboard_page
-        from rubricjudge.scoring.ranking.results import Leaderboard
+        from rubricjudge.scoring.comparison.ranking.results import Leaderboard
 
         return leaderboard_page(_read(Leaderboard, fields), name)
     if "climbs" in fields:

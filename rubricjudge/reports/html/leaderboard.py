@@ -5,7 +5,7 @@ from math import ceil, floor
 from rubricjudge.display.text import counted, number, span
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import KEY, Dot, Row, Scale, Table, Tile, columns
-from rubricjudge.scoring.ranking.results import (
+from rubricjudge.scoring.comparison.ranking.results import (
     Leaderboard,
     category_rows,
     has_labels,

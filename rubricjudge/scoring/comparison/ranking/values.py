@@ -11,16 +11,13 @@ from rubricjudge.model.grade import Scoring
 from rubricjudge.scoring.attempts import all_pass, any_passes
 from rubricjudge.scoring.comparison.side import Average
 from rubricjudge.scoring.figures import Figure, Mean
-from rubricjudge.scoring.ranking.entrant import Entrant
-from rubricjudge.scoring.ranking.matching import Shared
+from rubricjudge.scoring.comparison.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.ranking.matching import Shared
 from rubricjudge.scoring.rules import Bounds
 
 
 class Value(NamedTuple):
-    """`floor` is the lowest that it could have been."""
-
     bounds: Bounds
-    floor: float
     weight: float = 1.0
 
 
@@ -65,7 +62,7 @@ def mean_of_groups(groups: Sequence[Column]) -> Column:
 def figure_of(column: Column, *, clip: bool = False) -> Figure | None:
     mean = Mean()
     for task, value in column.items():
-        mean.add(task.unit, *value)
+        mean.add(task.unit, value.bounds, weight=value.weight)
     return mean.figure(clip=clip)
 
 
@@ -73,7 +70,7 @@ def unit_sums(values: Sequence[tuple[str, Value]], sizes: Mapping[str, int]) -> 
     """Each unit's sum, scaled so that the total over the number of tasks is the weighted mean."""
     scale = sum(sizes.values()) / fsum(value.weight for _, value in values)
     lows, highs = dict.fromkeys(sizes, 0.0), dict.fromkeys(sizes, 0.0)
-    for unit, ((low, high), _, weight) in values:
+    for unit, ((low, high), weight) in values:
         lows[unit] += low * weight * scale
         highs[unit] += high * weight * scale
     return list(zip(lows.values(), highs.values(), strict=True))
@@ -89,12 +86,12 @@ def _value(run: Entrant, id: str, part: str | None, metric: str, rule: Scoring) 
     if average is None:
         return None
     if metric == "pass_rate" and rule.passing:
-        return Value(_chance(average, len(entry.samples), rule.passing, run.name, id), 0.0)
+        return Value(_chance(average, len(entry.samples), rule.passing, run.name, id))
     if metric != "pass_rate" and rule.mean_of == "criteria":
         samples = run.weighted[id, part]
         share = 1 / len(samples)
-        return _merged([Value(bounds, average.floor, share * w) for bounds, w in samples])
-    return Value(average.bounds, average.floor)
+        return _merged([Value(bounds, share * w) for bounds, w in samples])
+    return Value(average.bounds)
 
 
 def _chance(passes: Average, given: int, passing: str, run: str, id: str) -> Bounds:
@@ -114,4 +111,4 @@ def _chance(passes: Average, given: int, passing: str, run: str, id: str) -> Bou
 def _merged(values: Sequence[Value]) -> Value:
     weight = fsum(value.weight for value in values)
     low, high = (fsum(v.bounds[end] * v.weight for v in values) / weight for end in (0, 1))
-    return Value((low, high), min(value.floor for value in values), weight)
+    return Value((low, high), weight)

@@ -12,7 +12,7 @@ from rubricjudge.display.text import counted
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Scoring
 from rubricjudge.model.verdict import Verdict
-from rubricjudge.ranking.sources import Source
+from rubricjudge.runs.entrants import Source
 from rubricjudge.scoring.rules import make_grade
 
 # A set's criteria are all required unless it says otherwise, so few tasks pass.

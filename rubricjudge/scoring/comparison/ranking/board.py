@@ -11,14 +11,14 @@ from rubricjudge.model.grade import Scoring
 from rubricjudge.scoring.comparison.confounders import some
 from rubricjudge.scoring.comparison.results import Metric
 from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point
-from rubricjudge.scoring.ranking import ranks
-from rubricjudge.scoring.ranking.categories import categories
-from rubricjudge.scoring.ranking.confounders import warnings
-from rubricjudge.scoring.ranking.entrant import Entrant
-from rubricjudge.scoring.ranking.matching import entries_of, match_tasks
-from rubricjudge.scoring.ranking.powered import Powered, powered
-from rubricjudge.scoring.ranking.results import Leaderboard, RankedRun, RunPair, conclusion
-from rubricjudge.scoring.ranking.values import (
+from rubricjudge.scoring.comparison.ranking import ranks
+from rubricjudge.scoring.comparison.ranking.categories import categories
+from rubricjudge.scoring.comparison.ranking.confounders import warnings
+from rubricjudge.scoring.comparison.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.ranking.matching import entries_of, match_tasks
+from rubricjudge.scoring.comparison.ranking.powered import Powered, powered
+from rubricjudge.scoring.comparison.ranking.results import Leaderboard, RankedRun, RunPair, conclusion
+from rubricjudge.scoring.comparison.ranking.values import (
     Column,
     Member,
     columns_of,

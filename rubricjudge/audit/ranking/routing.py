@@ -12,7 +12,7 @@ from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
-from rubricjudge.ranking.sources import ReadRuns
+from rubricjudge.runs.entrants import ReadRuns
 from rubricjudge.scoring.comparison.confounders import some
 
 

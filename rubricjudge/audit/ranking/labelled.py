@@ -18,12 +18,12 @@ from rubricjudge.model.base import brief, located
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.label import Label
-from rubricjudge.ranking.routing import Response, Router
-from rubricjudge.ranking.sources import ReadRuns
+from rubricjudge.audit.ranking.routing import Response, Router
+from rubricjudge.runs.entrants import ReadRuns
 from rubricjudge.scoring.comparison.confounders import some
 from rubricjudge.scoring.ppi import Point
-from rubricjudge.scoring.ranking.board import Labelled
-from rubricjudge.scoring.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.ranking.board import Labelled
+from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 
 
 def read_labels(given: Any, encoding: str | None = None) -> list[Label]:

@@ -14,7 +14,7 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.scoring.comparison.confounders import some
 from rubricjudge.scoring.grouping import group_names, known_keys
-from rubricjudge.scoring.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 
 _USUAL_KEYS = ("model", "system")
 

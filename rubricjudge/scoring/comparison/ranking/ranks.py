@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
-from rubricjudge.scoring.comparison.paired import p_value
+from rubricjudge.scoring.comparison.paired import LEVEL, p_value
+from rubricjudge.scoring.holm import holm
 from rubricjudge.scoring.rules import Bounds
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-ALPHA = 0.05
 _DIGITS = 10  # a difference beyond this many decimal places is rounding error
 
 
@@ -56,7 +56,7 @@ class Test(NamedTuple):
 
     @property
     def is_clear(self) -> bool:
-        return self.adjusted <= ALPHA
+        return self.adjusted <= LEVEL
 
 
 def paired_tests(runs: Sequence[Evidence], sizes: Sequence[int]) -> list[Test]:
@@ -67,15 +67,6 @@ def paired_tests(runs: Sequence[Evidence], sizes: Sequence[int]) -> list[Test]:
     tests = [_test(arrays, *pair, sizes) for pair in combinations(best_first(runs), 2)]
     adjusted = holm([test.p_value for test in tests])
     return [test._replace(adjusted=p) for test, p in zip(tests, adjusted, strict=True)]
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjustment: the k-th smallest of m times (m - k + 1), and never below an earlier."""
-    adjusted, highest = [1.0] * len(p_values), 0.0
-    for step, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = max(highest, min(1.0, (len(p_values) - step) * p_values[at]))
-        adjusted[at] = highest
-    return adjusted
 
 
 def best_first(runs: Sequence[Evidence]) -> list[int]:
@@ -99,7 +90,7 @@ def rank_ranges(count: int, tests: Sequence[Test]) -> list[tuple[int, int]]:
 
 def can_separate(sizes: Sequence[int], pairs: int) -> bool:
     """Whether a run that won every task would be clearly better."""
-    return p_value([(size, float(size), float(size)) for size in sizes]) * pairs <= ALPHA
+    return p_value([(size, float(size), float(size)) for size in sizes]) * pairs <= LEVEL
 
 
 def _test(runs: Sequence[Evidence], ahead: int, behind: int, sizes: Sequence[int]) -> Test:

@@ -48,8 +48,7 @@ class Entrant(Run):
         parts = {} if by is None else criteria_by(grade, by)
         for name, judged in [(None, whole), *parts.items()]:
             _, bounds = outcome(grade.task, judged, grade.scoring)
-            bounds, _, weight = weighed(grade, judged, bounds, grade.scoring)
-            self.weighted[grade.id, name].append((bounds, weight))
+            self.weighted[grade.id, name].append(weighed(grade, judged, bounds, grade.scoring))
 
 
 _NO_TEXT = Task.model_construct(rubric=())

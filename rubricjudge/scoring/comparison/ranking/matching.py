@@ -9,7 +9,7 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.scoring.comparison.confounders import some
 from rubricjudge.scoring.comparison.side import Entry
-from rubricjudge.scoring.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 
 # What tasks are matched by if no id is in every run. None means that a task has no such key.
 _KEYS: dict[str, Callable[[Entry], Hashable]] = {

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from rubricjudge.scoring.figures import Figure, Mean
 from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point, judge_weight, powered_mean
-from rubricjudge.scoring.ranking.ranks import Evidence, LabelError
-from rubricjudge.scoring.ranking.values import Value, unit_sums
+from rubricjudge.scoring.comparison.ranking.ranks import Evidence, LabelError
+from rubricjudge.scoring.comparison.ranking.values import Value, unit_sums
 from rubricjudge.scoring.rules import clipped
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -48,7 +48,7 @@ def powered(points: Points, sizes: Mapping[str, int], *, clip: bool = False) -> 
 
 def _from_bounds(points: Points, sizes: Mapping[str, int]) -> tuple[Figure, Evidence]:
     """People could have said anything of an unlabelled task. The judge only places the run."""
-    values = [(unit, Value(p.people or (p.floor, 1.0), p.floor)) for unit, p in points]
+    values = [(unit, Value(p.people or (p.floor, 1.0))) for unit, p in points]
     place = fmean(fmean(point.people) if point.people else point.judge for _, point in points)
     return _figure(values), Evidence(unit_sums(values, sizes), place)
 
@@ -60,7 +60,7 @@ def _from_sample(points: Points, sizes: Mapping[str, int]) -> tuple[Figure, Evid
     low, high = on_these_tasks.bounds
     pulls, residuals = _pulls(bare, weight)
     units = [unit for unit, _ in points]
-    values = [(u, Value((low + x, high + x), 0.0)) for u, x in zip(units, pulls, strict=True)]
+    values = [(u, Value((low + x, high + x))) for u, x in zip(units, pulls, strict=True)]
     by_unit = dict.fromkeys(sizes, 0.0)
     for unit, pull in zip(units, pulls, strict=True):
         by_unit[unit] += pull / len(points)
@@ -87,7 +87,7 @@ def _pulls(points: Sequence[Point], weight: float) -> tuple[list[float], list[fl
 
 def _with_tasks_error(figure: Figure, error: LabelError, points: Points) -> Figure:
     """It is never narrower than if people had labelled every task, and agreed with the judge."""
-    filled = _figure([(u, Value(p.people or (p.judge, p.judge), p.floor)) for u, p in points])
+    filled = _figure([(u, Value(p.people or (p.judge, p.judge))) for u, p in points])
     seen = fsum(deviation**2 for deviation in error.deviations)
     below, above = (
         max(_Z * (seen + unseen) ** 0.5, *least)
@@ -105,7 +105,7 @@ def _margins(figure: Figure) -> tuple[float, float]:
 def _figure(values: Sequence[tuple[str, Value]]) -> Figure:
     mean = Mean()
     for unit, value in values:
-        mean.add(unit, *value)
+        mean.add(unit, value.bounds)
     figure = mean.figure()
     assert figure is not None  # a run has at least one task
     return figure

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.scoring.grouping import NO_GROUP, group_names, telling_keys
-from rubricjudge.scoring.ranking.entrant import Entrant
-from rubricjudge.scoring.ranking.matching import Shared, entries_of
-from rubricjudge.scoring.ranking.values import Member
+from rubricjudge.scoring.comparison.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.ranking.matching import Shared, entries_of
+from rubricjudge.scoring.comparison.ranking.values import Member
 
 
 def categories(

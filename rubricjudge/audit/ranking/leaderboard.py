@@ -9,7 +9,7 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.label import Label
 from rubricjudge.scoring.comparison.results import Metric
-from rubricjudge.scoring.ranking.results import Leaderboard
+from rubricjudge.scoring.comparison.ranking.results import Leaderboard
 
 Source = str | os.PathLike[str] | Iterable[Grade]
 Labels = str | os.PathLike[str] | Iterable[Label]
@@ -60,10 +60,10 @@ def rank(
         ```
     """
     # Imported late, for fast start-up.
-    from rubricjudge.ranking.labelled import LabelledRuns, read_labels
-    from rubricjudge.ranking.people import graded_by_people
-    from rubricjudge.ranking.sources import as_sources, read_runs
-    from rubricjudge.scoring.ranking.board import Board
+    from rubricjudge.audit.ranking.labelled import LabelledRuns, read_labels
+    from rubricjudge.audit.ranking.people import graded_by_people
+    from rubricjudge.runs.entrants import as_sources, read_runs
+    from rubricjudge.scoring.comparison.ranking.board import Board
 
     if metric not in (None, "pass_rate", "score"):
         raise InputError(f"metric should be 'pass_rate' or 'score', not {brief(metric)}")

@@ -7,8 +7,8 @@ from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.scoring.comparison.confounders import judge_settings, some
 from rubricjudge.scoring.comparison.side import Entry
-from rubricjudge.scoring.ranking.entrant import Entrant
-from rubricjudge.scoring.ranking.matching import Match, Shared, entries_of
+from rubricjudge.scoring.comparison.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.ranking.matching import Match, Shared, entries_of
 
 _KINDS_SHOWN = 4
 _DOUBT = "so a difference may be the judge's and not the responses'"

@@ -1,0 +1,1 @@
+"""`rank`, and the labels that correct it. The tests are in `scoring/comparison/ranking/`."""

@@ -1,1 +1,0 @@
-"""Leaderboards from files, grades and labels. The statistics are in `scoring/ranking/`."""
