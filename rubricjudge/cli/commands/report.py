@@ -101,7 +101,7 @@ def _summary_page(fields: dict[str, Any], source: Path) -> bytes:
         return swap_page(_read(SwapAudit, fields))
     if "matched_by" in fields:
         from rubricjudge.reports.html.leaderboard import leaderboard_page
-        from rubricjudge.scoring.ranking.results import Leaderboard
+        from rubricjudge.scoring.comparison.ranking.results import Leaderboard
 
         return leaderboard_page(_read(Leaderboard, fields), name)
     if "climbs" in fields:
