@@ -55,7 +55,7 @@ def field_values(people: HumanLabels, by: str) -> list[set[str]]:
 
 def _unknown_field(by: str, known: set[str], more: str = "") -> InputError:
     return InputError(
-        f"no labelled task has {brief(by)} to group by; {_choose(sorted(known))}{more}"
+        f"no audited task has {brief(by)} to group by; {_choose(sorted(known))}{more}"
     )
 
 

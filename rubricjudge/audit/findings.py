@@ -45,8 +45,8 @@ def findings(
         if judge.answers.keys().isdisjoint(joined.votes):
             raise InputError(
                 f"no label matches a verdict of {brief(judge.name)}. The labels have "
-                f"{_examples(_pairs([*strays, *joined.votes]))}; the verdicts have "
-                f"{_examples([*_pairs(judge.answers), *judge.strays])}. Use the same task ids, "
+                f"{examples(pairs_of([*strays, *joined.votes]))}; the verdicts have "
+                f"{examples([*pairs_of(judge.answers), *judge.strays])}. Use the same task ids, "
                 "and each criterion's id or text"
             )
     people = HumanLabels(joined, catalog, [row for judge in judges for row in judge.rows])
@@ -116,8 +116,8 @@ def _judge_audit(
         by_field=breakdown,
         by_length=by_length(ours),
         disagreements=ours.disagreements(),
-        unmatched_labels=list(_pairs(unanswered)),
-        unmatched_verdicts=[*judge.strays, *_pairs(unlabelled)],
+        unmatched_labels=list(pairs_of(unanswered)),
+        unmatched_verdicts=[*judge.strays, *pairs_of(unlabelled)],
         **criterion_fields(ours, catalog),
         **fields,
     )
@@ -171,17 +171,17 @@ def _lost_labels(audits: Sequence[JudgeAudit]) -> Iterator[str]:
     judges: dict[str, list[str]] = {}
     for audit in audits:
         if lost := audit.unmatched_labels:
-            text = f"{counted(len(lost), 'labelled pair')}, such as {_examples(lost)}"
+            text = f"{counted(len(lost), 'labelled pair')}, such as {examples(lost)}"
             judges.setdefault(text, []).append(audit.name)
     for text, names in judges.items():
         yield f"no verdict from {', '.join(names)} matches {text}"
 
 
-def _pairs(keys: Iterable[Key]) -> Iterator[Pair]:
+def pairs_of(keys: Iterable[Key]) -> Iterator[Pair]:
     return (Pair(task_id=id, sample=sample, criterion=name) for id, sample, name in keys)
 
 
-def _examples(pairs: Iterable[Pair]) -> str:
+def examples(pairs: Iterable[Pair]) -> str:
     shown = (
         f"task {brief(pair.task_id)}{'' if pair.sample is None else f' sample {pair.sample}'} "
         f"criterion {brief(pair.criterion)}"

@@ -8,9 +8,8 @@ from rubricjudge.audit.labels.picked import HARD_PAIRS, RANDOM_DRAW, is_picked
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
-from rubricjudge.audit.swap.chance import ALPHA, FEWEST_GROUPS
 from rubricjudge.display.text import counted
-from rubricjudge.scoring.comparison.paired import Gap, grouped, p_value
+from rubricjudge.scoring.comparison.paired import LEVEL, Gap, grouped, p_value
 from rubricjudge.scoring.grouping import resampling_group
 
 _WHY = "the labels are on hard pairs, and no random sample"
@@ -41,14 +40,24 @@ def heed_picked(
 
 
 def _unconcluded(judge: JudgeAudit) -> JudgeAudit:
-    return judge.model_copy(
-        update={
-            "trust": "too_little_evidence",
-            "conclusion": f"Can't tell how far {judge.name} agrees in general: {_WHY}.",
-            "alt_test": None,
-            "undefined": judge.undefined | {"alt_test": _WHY},
-        }
-    )
+    """The counts stay. Whatever speaks of the judge in general goes."""
+    slices = {
+        name: [each.model_copy(update={"standing": None}) for each in getattr(judge, name)]
+        for name in ("by_criterion", "by_tag")
+    }
+    changes = {
+        "trust": "too_little_evidence",
+        "conclusion": f"Can't tell how far {judge.name} agrees in general: {_WHY}.",
+        "undefined": judge.undefined | {"alt_test": _WHY},
+        "concerns": [],
+        "by_kind": [],
+    }
+    gone = dict.fromkeys(["alt_test", "guess", "by_length"])
+    if judge.by_field:
+        said = f"Can't tell whether leniency differs in general: {_WHY}."
+        unsure: dict[str, object] = {"contrasts": [], "differs": None, "conclusion": said}
+        gone["by_field"] = judge.by_field.model_copy(update=unsure)
+    return judge.model_copy(update={**slices, **changes, **gone})
 
 
 def _head_to_head(judges: Sequence[Verdicts], catalog: Catalog, joined: Joined) -> str:
@@ -68,12 +77,16 @@ def _head_to_head(judges: Sequence[Verdicts], catalog: Catalog, joined: Joined) 
     groups = grouped([Gap(_unit(catalog, key), (lead, lead)) for key, lead in leads.items()])
     # Any two of the judges could have come out best, so the test is corrected for that choice.
     choices = len(judges) * (len(judges) - 1) / 2
-    is_clear = len(groups) >= FEWEST_GROUPS and choices * p_value(groups) < ALPHA
+    is_clear = choices * p_value(groups) <= LEVEL
     winner = best[wins[1] > wins[0]]
     return (
         f"On the {counted(len(leads), 'labelled pair')} where {' and '.join(best)} differ, the "
         f"labels side with the first on {wins[0]:,} and the second on {wins[1]:,}"
-        + (f", so {winner} is right more often there." if is_clear else ", which may be chance.")
+        + (
+            f", so {winner} is right more often on such pairs."
+            if is_clear
+            else ", which may be chance."
+        )
     )
 
 

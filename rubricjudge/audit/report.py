@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank
 from rubricjudge.audit.tables.breakdowns import criterion_blocks, field_blocks, length_blocks
 from rubricjudge.audit.tables.cells import Block as Block
+from rubricjudge.audit.tables.forms import as_html, as_text
 from rubricjudge.audit.tables.judge import disagreement_blocks, judge_blocks
 from rubricjudge.audit.tables.overview import overview_block, people_blocks, ranking_block
-from rubricjudge.display.notebook import fragment, paragraph, table
 from rubricjudge.display.text import one_line
 from rubricjudge.model.base import Frozen
 
@@ -38,17 +38,10 @@ class Audit(Frozen):
     hard_pairs: bool = False
 
     def __str__(self) -> str:
-
-        return as_text(self)
+        return as_text(blocks(self, detail=False), self.warnings, self.conclusion)
 
     def _repr_html_(self) -> str:
-
-        parts = []
-        for block in blocks(self, detail=False):
-            rows = table(block.rows, header=block.header)
-            parts += [paragraph(block.title, bold=True), rows, paragraph(block.note)]
-        parts += [paragraph(f"Warning: {warning}") for warning in self.warnings]
-        return fragment(*parts, paragraph(self.conclusion, bold=True))
+        return as_html(blocks(self, detail=False), self.warnings, self.conclusion)
 
 
 def blocks(audit: Audit, *, detail: bool) -> Iterator[Block]:
@@ -77,13 +70,3 @@ def blocks(audit: Audit, *, detail: bool) -> Iterator[Block]:
         yield from field_blocks(judge, whose)
         if detail:
             yield from disagreement_blocks(judge.disagreements, whose, by_people)
-
-
-def as_text(audit: Audit) -> str:
-    parts = []
-    for block in blocks(audit, detail=False):
-        widths = [max(map(len, column)) for column in zip(*block.rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in block.rows]
-        parts.append("\n".join(filter(None, [block.title, *lines, block.note])))
-    parts += [f"Warning: {one_line(warning)}" for warning in audit.warnings]
-    return "\n\n".join([*parts, one_line(audit.conclusion)])

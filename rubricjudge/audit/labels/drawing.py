@@ -45,7 +45,7 @@ def draw_for_labelling(
 
     Args:
         judged: One or more judges' verdicts, as for `audit`. One must have the responses.
-        size: The most to draw: whole tasks for `random`, and else pairs (one criterion of one task).
+        size: The most to draw: tasks for `random`, and else pairs (one criterion of one task).
         pick: `random` for a simple random sample; `disagree` for a random sample of the pairs on
             which the judges differ; or `unsure` for the pairs that a judge is least sure of. The
             default is `disagree` for several judges, and else `random`.

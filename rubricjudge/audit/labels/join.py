@@ -92,7 +92,7 @@ class Entry:
             raise InputError(
                 f"this is about another response to task {brief(self.name)} (response_hash "
                 f"{brief(digest)}, not {self.response_hash!r}); use labels and verdicts on the "
-                "same responses"
+                "same responses, or  rubricjudge compare  for two sets of responses"
             )
 
     def validate_same_text(self, criterion: Criterion, text: str | None) -> None:

@@ -21,9 +21,13 @@ def conclude(
         sentences += [*_sentences(swap, f"{who} agrees with {baseline.name}", by)]
         rates = named[swap.name].cost_per_1000, baseline.cost_per_1000
         if None not in rates:
-            sentences.append("It costs {} per 1,000 verdicts, against {}.".format(*map(dollars, rates)))
+            sentences.append(
+                "It costs {} per 1,000 verdicts, against {}.".format(*map(dollars, rates))
+            )
     if any(swap.disagreements for swap in swaps):
-        step = _next("which is right where they differ", [baseline, *(named[x.name] for x in swaps)])
+        step = _next(
+            "which is right where they differ", [baseline, *(named[x.name] for x in swaps)]
+        )
     else:
         step = _next("whether both are wrong", [next((j for j in judges if j.tasks), baseline)])
     return " ".join([*sentences, step])
@@ -48,7 +52,9 @@ def _sentences(swap: Swap, opening: str, by: str | None) -> Iterator[str]:
         few = counted(swap.groups, "independent task or group", "independent tasks or groups")
         yield f"Can't tell what a swap would change from only {few}."
         return
-    yield from map(_movement, swap.shifts[:1])
+    # A headline that stands still, as when every task fails, mustn't hide that the other moves.
+    moving = [shift for shift in swap.shifts if direction(shift.change)]
+    yield from (_movement(shift) for shift in swap.shifts if shift in [swap.shifts[0], *moving[:1]])
     if swap.ranking and swap.ranking.tau is not None:
         yield f"The ranking by {by} has {reversals_text(swap.ranking)}."
 
@@ -59,8 +65,9 @@ def _leaning(swap: Swap) -> str:
     words = {1: "more lenient", -1: "stricter"}
     parts = [words[overall]] if overall else []
     # Places that lean the same way as the whole only repeat it.
-    for way in words.keys() - {overall}:
-        if names := [quoted(x.name) for x in swap.places if x.clear and x.leniency * way > 0]:
+    for way in words:
+        names = [quoted(x.name) for x in swap.places if x.clear and x.leniency * way > 0]
+        if names and way != overall:
             parts.append(f"{words[way]} on {listed(names)}")
     return f", and is {' but '.join(parts)}" if parts else ""
 
@@ -68,7 +75,9 @@ def _leaning(swap: Swap) -> str:
 def _movement(shift: Shift) -> str:
     metric, name = shift.metric, LABELS[shift.metric].lower()
     if way := direction(shift.change):
-        old, new = (span(x.bounds, metric).replace(" to ", "-") for x in (shift.before, shift.after))
+        old, new = (
+            span(x.bounds, metric).replace(" to ", "-") for x in (shift.before, shift.after)
+        )
         return f"The {name} would {'rise' if way > 0 else 'fall'} from {old} to {new}."
     points = " points" if metric == "pass_rate" else ""
     why = "" if shift.change.value is not None else ", allowing for unknown verdicts"

@@ -170,7 +170,7 @@ def _notes(
 ) -> Iterator[str]:
     """What the report can't give, and why."""
     if not any(judge.tasks for judge in judges):
-        yield "Tables hold no rubric, so each criterion is taken to be required, with a weight of 1."
+        yield "Tables hold no rubric, so each criterion is taken as required, with a weight of 1."
     if not all(judge.consistency for judge in facts):
         yield "Self-consistency needs grades made with --samples 2 or more."
     if swaps and by is None:

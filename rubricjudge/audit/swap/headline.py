@@ -36,9 +36,9 @@ def shifts(matched: Matched) -> list[Shift]:
 def _gaps(a: Mean, b: Mean) -> Iterator[Gap]:
     """Paired gaps whose plain mean is B's mean minus A's.
 
-    Where every task counts equally on both sides, a group's gaps add up to its tasks' own. Otherwise,
-    as when criteria are pooled or only one judge finds that a task applies, they add up to its
-    influence on the two weighted means (Taylor linearisation), which has the right variance.
+    Where every task counts equally on both sides, a group's gaps add up to its tasks' own.
+    Otherwise, as when criteria are pooled or only one judge finds that a task applies, they add up
+    to its influence on the two weighted means (Taylor linearisation), which has the right variance.
     """
     ours, theirs, tasks = a.shares(), b.shares(), max(a.count, b.count)
     units = sorted(ours.keys() | theirs.keys())

@@ -1,52 +1,35 @@
 """How the leaderboard of a field's values, such as the models that answered, would move."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import combinations
 
 from rubricjudge.audit.swap.pairs import Matched
 from rubricjudge.audit.swap.results import Reranking, Reversal, Standing
 from rubricjudge.model.errors import InputError
-from rubricjudge.model.grade import Grade
+from rubricjudge.runs.entrants import as_sources, read_runs
+from rubricjudge.scoring.comparison.ranking.board import Board
+from rubricjudge.scoring.comparison.ranking.results import Leaderboard
 from rubricjudge.scoring.comparison.results import Metric
-from rubricjudge.scoring.grouping import group_names
-from rubricjudge.scoring.ranking.board import Board
-from rubricjudge.scoring.ranking.entrant import Entrant
-from rubricjudge.scoring.ranking.results import Leaderboard
 
 MOST_VALUES = 50  # every two are tested, under each judge
 
 
 def reranking(matched: Matched, by: str, metrics: Sequence[Metric]) -> Reranking | None:
-    """On the first of `metrics` that orders the values: where all fail, only the score does.
+    """None unless there are several values, with tasks in common.
 
-    None unless there are several values, with tasks in common.
+    It is on the first of `metrics` by which the baseline tells any two apart, or else on the
+    last: where nearly every task fails, only the score can.
     """
-    runs = [_runs(grades, by) for grades in zip(*matched.grades.values(), strict=True)]
-    if not 1 < len(runs[0]) <= MOST_VALUES:
-        return None
-    found = None
-    for metric in metrics:
-        try:
-            found = _compared(*(Board(each, metric=metric).leaderboard() for each in runs))
-        except InputError:  # The values share no task that has this figure.
-            continue
-        if found.tau is not None:
-            break
-    return found
-
-
-def _runs(grades: Sequence[Grade], by: str) -> list[Entrant]:
-    runs: dict[str, Entrant] = {}
-    for grade in grades:
-        names = group_names(grade.task, by)
-        if len(names) > 1:  # Such a field is a list of topics, and names no run.
-            return []
-        for name in names:
-            if name in runs:
-                runs[name].add(grade)
-            else:
-                runs[name] = Entrant(grade, name, None)
-    return list(runs.values())
+    sides, boards = zip(*matched.grades.values(), strict=True), []
+    # A field such as a topic splits the tasks into no runs, or into runs that share none.
+    with suppress(InputError):
+        runs = [read_runs(as_sources([grades]), by, None, None).runs for grades in sides]
+        for metric in metrics if len(runs[0]) <= MOST_VALUES else ():
+            boards = [Board(each, metric=metric).leaderboard() for each in runs]
+            if any(pair.clear for pair in boards[0].pairs):
+                break
+    return _compared(*boards) if boards else None
 
 
 def _compared(before: Leaderboard, after: Leaderboard) -> Reranking:

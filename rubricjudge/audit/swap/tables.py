@@ -21,16 +21,18 @@ _OPEN = "A range spans every outcome of the unknown verdicts."
 
 
 def overview_block(swaps: Sequence[Swap], baseline: str) -> Block:
-    metric = next((shift.metric for swap in swaps for shift in swap.shifts), "score")
+    metrics = list(dict.fromkeys(shift.metric for swap in swaps for shift in swap.shifts))
     is_ranked = any(swap.ranking for swap in swaps)
-    rows = [["Judge", "Agree", "Kappa", "Leniency", LABELS[metric], *["Tau"] * is_ranked]]
+    rows = [
+        ["Judge", "Agree", "Kappa", "Leniency", *(LABELS[x] for x in metrics), *["Tau"] * is_ranked]
+    ]
     for swap in swaps:
         figures = [value_text(swap, name) for name in ("agreement", "kappa", "leniency")]
-        change = [signed(x.change.bounds, metric) for x in swap.shifts if x.metric == metric]
+        changes = {each.metric: signed(each.change.bounds, each.metric) for each in swap.shifts}
         tau = swap.ranking.tau if swap.ranking else None
         order = ["-" if tau is None else number(tau)] * is_ranked
-        rows.append([cut(swap.name), *figures, *(change or ["-"]), *order])
-    note = f"The {LABELS[metric].lower()} is its change. --focus NAME details any judge."
+        rows.append([cut(swap.name), *figures, *(changes.get(x, "-") for x in metrics), *order])
+    note = "The pass rate (in points) and score are changes. --focus NAME details any judge."
     return Block(f"Beside {one_line(baseline)}", rows, True, note, "leniency", swaps)
 
 
@@ -70,6 +72,7 @@ def _shifts(shifts: Sequence[Shift]) -> Block:
     for each in shifts:
         sides = [span(side.bounds, each.metric) for side in (each.before, each.after)]
         change = [signed(ends, each.metric) for ends in (each.change.bounds, each.change.ci95)]
+        change[0] += " points" * (each.metric == "pass_rate")
         columns.append([LABELS[each.metric], *sides, *change])
     note = _OPEN if any(each.change.value is None for each in shifts) else ""
     return Block("How the figures would move", [*map(list, zip(*columns, strict=True))], True, note)
@@ -87,7 +90,9 @@ def _places(swap: Swap, by: str | None) -> Block:
     note = "Can't tell: no criterion or tag is in enough independent tasks for a test."
     if tested := sum(place.p_value is not None for place in swap.places):
         clear = sum(place.clear for place in swap.places)
-        note = f"Beyond chance{' (*)' if clear else ''}: {clear or 'none'} of the {tested:,} tested."
+        note = (
+            f"Beyond chance{' (*)' if clear else ''}: {clear or 'none'} of the {tested:,} tested."
+        )
     note = f"{note} {more_in_json(len(wanted) - len(shown))}".strip()
     title = "Where it is more lenient (+) or stricter (-)"
     return Block(title, rows if shown else [], bool(shown), note, "leniency", shown)

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from rubricjudge.audit import agreement
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
+from rubricjudge.audit.swap.report import SwapAudit, blocks
 from rubricjudge.audit.trust import named
 from rubricjudge.audit.wording import listed
 from rubricjudge.cli import tuning
@@ -21,7 +22,7 @@ from rubricjudge.formats.writing import replacing
 from rubricjudge.model.errors import InputError
 from rubricjudge.reports.html.audit import audit_page
 from rubricjudge.reports.html.swap import swap_page
-from rubricjudge.reports.terminal.audit import print_audit
+from rubricjudge.reports.terminal.audit import print_audit, print_blocks
 from rubricjudge.reports.terminal.layout import console
 from rubricjudge.runs.output import validate_not_an_input
 
@@ -72,14 +73,16 @@ def audit(
     """
     check_page(html, [*judged, labels, fit, cascade])
     if labels is None:
-        validate_needs_no_labels(
-            fit=fit, cascade=cascade, max_disagreement=max_disagreement, map=columns or None
+        _validate_unused(
+            fit=fit,
+            cascade=cascade,
+            max_disagreement=max_disagreement,
+            fail_under=fail_under,
+            map=columns or None,
         )
         swapped = agreement.audit(judged, encoding=encoding, by=by, focus=focus or ())
-        code = finish_swap(swapped, as_json=as_json, fail_under=fail_under)
-        if html:
-            write_page(html, swap_page(swapped))
-        leave(code)
+        _finish_swap(swapped, html, as_json=as_json)
+        return
     given = load_labels(labels, columns=parse_map(columns), encoding=encoding)
     if (fit and cascade) or (max_disagreement is not None and not cascade):
         raise InputError("give --fit, or --cascade with its --max-disagreement, but not both")
@@ -102,6 +105,25 @@ def audit(
     if html:
         write_page(html, audit_page(found, f"against {labels.name}"))
     leave(code)
+
+
+def _validate_unused(**flags: object) -> None:
+    """`flags` are those that mean nothing without labels, by name."""
+    for name, value in flags.items():
+        if value is not None:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} needs labels; add --labels FILE, or remove it")
+
+
+def _finish_swap(audit: SwapAudit, html: Path | None, *, as_json: bool) -> None:
+    if as_json:
+        print_json(audit.model_dump(mode="json"))
+    else:
+        print_blocks(blocks(audit), audit.conclusion)
+    for warning in audit.warnings:
+        say(warning, "warning")
+    if html:
+        write_page(html, swap_page(audit))
 
 
 def check_page(html: Path | None, others: Iterable[Path | None]) -> None:

@@ -38,7 +38,7 @@ def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None
         judges=judges,
         ceiling=_ceiling(audit, judges),
         cost=_cost(audit, judges),
-        plots=[_plotted(block) for block in tables if block.plot],
+        plots=[plotted(block) for block in tables if block.plot],
         details=[
             (columns if block.header else listing)(block.title, block.rows, block.note)
             for block in tables
@@ -136,7 +136,7 @@ def _blocks(audit: Audit) -> list[Block]:
     return [block for block in found if block.rows[0][0]]  # a confusion matrix has an empty corner
 
 
-def _plotted(block: Block) -> Table:
+def plotted(block: Block) -> Table:
     figures = [_figure(source, block.plot) for source in block.sources]
     scale, axis, rule = Scale(), ("Recall 0%", "100%"), None
     if block.plot == "leniency":

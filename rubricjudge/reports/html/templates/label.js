@@ -122,7 +122,9 @@ function showItem({ task, number, criterion, position, key }) {
 
 function showEnd() {
   const skipped = items.findIndex((item) => !isLabelled(item));
-  const advice = skipped < 0 ? "" : " Each skipped criterion makes the corrected score less exact.";
+  const isRandom = DATA.draw.startsWith("random:");
+  const advice =
+    skipped < 0 || !isRandom ? "" : " Each skipped criterion makes the corrected score less exact.";
   ask("Finished", "That was the last one.", `Save your labels to a file.${advice}`);
   const review = { keys: ["r"], text: "Return to the first skipped", act: () => go(skipped) };
   return [{ keys: ["d"], text: "Download labels", act: save }, ...(skipped < 0 ? [] : [review])];
