@@ -18,7 +18,7 @@ def tasks(count, rubric=RUBRIC, **fields):
 
 
 def graded(name, given, decide, *, cost=0.0, **more):
-    """`decide(number, criterion id)` is a value, None for an error, or a list of samples' values."""
+    """`decide(number, criterion id)` is a value, None for an error, or a list of samples."""
     return [
         make_grade(
             task,
@@ -35,7 +35,11 @@ def _verdict(criterion, value):
     if isinstance(value, list):
         return count_votes(criterion, [_verdict(criterion, each) for each in value], "majority")
     if value is None:
-        return Verdict(id=criterion.id, status="error", error=Fault(kind="timeout", message="Slow"))
+        return Verdict(
+            id=criterion.id,
+            status="error",
+            error=Fault(kind="timeout", message="Slow", retryable=True),
+        )
     return Verdict.of_value(criterion.id, float(value), reason=f"It is {value}")
 
 

@@ -95,7 +95,7 @@ def test_hard_pairs_say_which_judge_wins_and_nothing_of_either_in_general():
     [
         lambda labels: corrected_scores(A, labels),
         lambda labels: fit_judge(A, labels),
-        lambda labels: choose_cascade(A, B, labels),
+        lambda labels: choose_cascade(A, B, labels, max_disagreement=0.1),
         lambda labels: rank({"a": A, "b": B}, labels={"a": labels}),
     ],
 )

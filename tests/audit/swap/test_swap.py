@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from scipy import stats
 
-from rubricjudge import Criterion, InputError, compare, rank, save_grades, summarize
+from rubricjudge import Criterion, InputError, Judge, compare, rank, save_grades, summarize
 from rubricjudge.audit import Label, SwapAudit, audit, load_set
 from rubricjudge.model.grade import Scoring
 from tests.audit.swap.judges import blind, graded, strict, tasks
 from tests.browser import chromium, watched_page
 
-NEVER_SAID = re.compile(r"people|person|human|rater|trust", re.I)
+NEVER_SAID = re.compile(r"people|person|human|rater|trust(?!ed-types)", re.I)  # not the page's CSP
 
 
 @pytest.fixture
@@ -234,7 +234,7 @@ def test_one_judge_with_samples_gives_its_self_consistency(fake):
 
 
 def test_a_panels_members_are_no_samples(fake):
-    panel = type(fake.judge()).panel([fake.judge(model=name) for name in "xyz"])
+    panel = Judge.panel([fake.judge(model=name) for name in "xyz"])
     with pytest.raises(InputError, match="nothing to compare"):
         audit(panel.grade_many(tasks(3)))
 
