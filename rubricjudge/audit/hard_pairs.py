@@ -24,8 +24,8 @@ def heed_picked(
         return audit
     which = "these labels are" if picked == len(labels) else "some of these labels are"
     warning = (
-        f"{which} on {HARD_PAIRS}. Those are the hard pairs and no random sample, so the figures "
-        "understate agreement"
+        f"{which} on {HARD_PAIRS}. They are no random sample, so the figures hold for these pairs "
+        "only"
     )
     unsure = f"Can't tell how far {'any judge' if judges[1:] else judges[0].name} agrees in general"
     sentences = [_head_to_head(judges, catalog, joined), f"{unsure}: {_WHY}; {RANDOM_DRAW}"]
@@ -43,14 +43,13 @@ def _unconcluded(judge: JudgeAudit) -> JudgeAudit:
     """The counts stay. Whatever speaks of the judge in general goes."""
     slices = {
         name: [each.model_copy(update={"standing": None}) for each in getattr(judge, name)]
-        for name in ("by_criterion", "by_tag")
+        for name in ("by_criterion", "by_tag", "by_kind")
     }
     changes = {
         "trust": "too_little_evidence",
         "conclusion": f"Can't tell how far {judge.name} agrees in general: {_WHY}.",
         "undefined": judge.undefined | {"alt_test": _WHY},
         "concerns": [],
-        "by_kind": [],
     }
     gone = dict.fromkeys(["alt_test", "guess", "by_length"])
     if judge.by_field:
@@ -78,16 +77,13 @@ def _head_to_head(judges: Sequence[Verdicts], catalog: Catalog, joined: Joined) 
     # Any two of the judges could have come out best, so the test is corrected for that choice.
     choices = len(judges) * (len(judges) - 1) / 2
     is_clear = choices * p_value(groups) <= LEVEL
-    winner = best[wins[1] > wins[0]]
-    return (
-        f"On the {counted(len(leads), 'labelled pair')} where {' and '.join(best)} differ, the "
-        f"labels side with the first on {wins[0]:,} and the second on {wins[1]:,}"
-        + (
-            f", so {winner} is right more often on such pairs."
-            if is_clear
-            else ", which may be chance."
-        )
+    found = (
+        f"On the {counted(len(leads), 'labelled pair')} where they differ, the labels side with "
+        f"{best[0]} on {wins[0]:,} and with {best[1]} on {wins[1]:,}"
     )
+    if not is_clear:
+        return f"{found}, which may be chance."
+    return f"{found}, so {best[wins[1] > wins[0]]} is right more often on such pairs."
 
 
 def _unit(catalog: Catalog, key: Key) -> str:

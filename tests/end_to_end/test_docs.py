@@ -8,6 +8,7 @@ import shlex
 import shutil
 import sys
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -82,6 +83,10 @@ def users_files(tmp_path_factory):
         strong = fake.judge(model="strong")
         rubricjudge.save_grades(strong.grade_many(g.task for g in grades), folder / "strong.jsonl")
         rubricjudge.Judge.cascade(judge, strong, confidence=0.9).save(folder / "both.json")
+        fake.decide = lambda *_, votes=cycle([True, False, True]): next(votes)
+        wavering = fake.judge(model="candidate", cache=False, options={"samples": 3})
+        candidate = wavering.grade_many(grade.task for grade in grades)
+        rubricjudge.save_grades(candidate, folder / "candidate.jsonl")
     for name in ("grades", "cheap", "dear", "before", "after", "a", "b"):
         rubricjudge.save_grades(grades, folder / f"{name}.jsonl")
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]

@@ -63,13 +63,13 @@ def _leaning(swap: Swap) -> str:
     low, high = swap.ci95["leniency"] or (0, 0)
     overall = (low > 0) - (high < 0)
     words = {1: "more lenient", -1: "stricter"}
-    parts = [words[overall]] if overall else []
+    parts = [f"{words[overall]} overall"] if overall else []
     # Places that lean the same way as the whole only repeat it.
     for way in words:
         names = [quoted(x.name) for x in swap.places if x.clear and x.leniency * way > 0]
         if names and way != overall:
             parts.append(f"{words[way]} on {listed(names)}")
-    return f", and is {' but '.join(parts)}" if parts else ""
+    return f", and is {', but '.join(parts)}" if parts else ""
 
 
 def _movement(shift: Shift) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from rubricjudge.audit.swap.conclusion import reversals_text
 from rubricjudge.audit.swap.results import Dispute, JudgeFacts, Reranking, Shift, Swap
 from rubricjudge.audit.tables.cells import (
-    MOST_ROWS,
     Block,
     cut,
     figure_row,
@@ -16,7 +15,7 @@ from rubricjudge.audit.tables.cells import (
 from rubricjudge.display.text import LABELS, counted, dollars, number, one_line, span
 from rubricjudge.scoring.comparison.results import signed
 
-_MOST_DISAGREEMENTS, _LONGEST_REASON = 3, 200
+_MOST_PLACES, _MOST_DISAGREEMENTS, _LONGEST_REASON = 30, 3, 200
 _OPEN = "A range spans every outcome of the unknown verdicts."
 
 
@@ -81,7 +80,7 @@ def _shifts(shifts: Sequence[Shift]) -> Block:
 def _places(swap: Swap, by: str | None) -> Block:
     """Chance names no place: only the clear ones are shown, and the values of `by`."""
     wanted = [place for place in swap.places if place.clear or place.kind == "by"]
-    shown, rows = wanted[:MOST_ROWS], [["Place", "Pairs", "Same", "Leniency", "95% interval"]]
+    shown, rows = wanted[:_MOST_PLACES], [["Place", "Pairs", "Same", "Leniency", "95% interval"]]
     for place in shown:
         kind = {"criterion": "", "tag": "tag: "}.get(place.kind, f"{by}: ")
         gap = value_text(place, "leniency") + ("*" if place.clear else " ")

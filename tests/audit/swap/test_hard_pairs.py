@@ -83,7 +83,7 @@ def test_hard_pairs_say_which_judge_wins_and_nothing_of_either_in_general():
     labels = filled(draw_for_labelling([A, B]))
     found = audit([A, B], labels)
     assert found.hard_pairs
-    assert "the first on 30 and the second on 0, so strict is right more often" in found.conclusion
+    assert "strict on 30 and with blind on 0, so strict is right more" in found.conclusion
     for judge in found.judges:
         assert (judge.trust, judge.concerns, judge.guess) == ("too_little_evidence", [], None)
     assert "FAILS" not in str(audit(B, labels, focus="blind"))
