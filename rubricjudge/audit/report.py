@@ -36,11 +36,9 @@ class Audit(Frozen):
     focus: list[str]
 
     def __str__(self) -> str:
-
         return as_text(self)
 
     def _repr_html_(self) -> str:
-
         parts = []
         for block in blocks(self, detail=False):
             rows = table(block.rows, header=block.header)
@@ -62,14 +60,15 @@ def blocks(audit: Audit, *, detail: bool) -> Iterator[Block]:
         yield overview_block(judges, audit.humans)
     shown = [by_name[name] for name in audit.focus] or judges[:1]
     by_people = audit.labelled_by == "people"
-    if detail or audit.focus or len(judges) == 1:
+    in_full = detail or bool(audit.focus) or len(judges) == 1
+    if in_full:
         for judge in shown:
             yield from judge_blocks(judge, audit.humans, by_people, audit.conclusion)
     if by_people:
         yield from people_blocks(audit.humans, detail)
     for judge in shown:
         whose = f" ({one_line(judge.name)})" if len(judges) > 1 else ""
-        if detail:
+        if in_full:
             yield from criterion_blocks(judge, whose)
             yield from length_blocks(judge, whose)
         yield from field_blocks(judge, whose)

@@ -75,7 +75,7 @@ class TaskAgreement(Figures):
 
 
 class Guess(Figures):
-    """A guess that reads nothing, and gives each criterion's commonest label in the other groups.
+    """A guess that reads nothing, and gives each criterion's commonest label in other groups.
 
     Attributes:
         accuracy: Its accuracy, on the judge's `pairs`.
@@ -144,7 +144,7 @@ class JudgeAudit(Figures):
         ties: The pairs left out because the raters were evenly split.
         unknown: The pairs left out because the verdict is unknown.
         unknown_share: `unknown` / `matched`.
-        groups: The number of groups, or else tasks, that the intervals resample.
+        groups: The number of groups, or else tasks, that the intervals take as independent.
         cost_per_1000: US dollars per 1,000 known verdicts, if the cost is known.
         task_level: Agreement on whether whole tasks pass.
         alt_test: Whether the judge may replace a rater, if there are enough raters to tell.

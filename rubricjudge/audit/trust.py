@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from rubricjudge.audit.breakdowns import Concern
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank, TaskAgreement, Trust
-from rubricjudge.audit.wording import listed, quoted
+from rubricjudge.audit.wording import MOST_LISTED, listed, quoted
 from rubricjudge.display.text import counted
+from rubricjudge.scoring.comparison.paired import LEVEL
 
 _POOR, _GOOD = 0.4, 0.6
 _FEWEST_PAIRS, _ENOUGH_PAIRS = 30, 100
 _MOST_UNKNOWN = 0.05
 _MOST_BEHIND_RATERS = 0.1
 _LEAST_TASK_ACCURACY, _NEARLY_ALL, _FEWEST_TASKS = 0.8, 0.9, 5
-_MOST_FAVOUR, _LEVEL = 0.05, 0.05
-_VERBS = {"fails": "fails on", "weak": "looks weak on", "untested": "hasn't been tested on"}
+_MOST_FAVOUR = 0.05
+_MOST_NAMED = 12
+_VERBS = {"fails": "fails on", "weak": "is weak on", "untested": "hasn't been tested enough on"}
 _OPENINGS: dict[Trust, str] = {
     "yes": "You can trust {} on criteria like these",
     "with_care": "Use {} with care",
@@ -27,11 +29,15 @@ def conclude(
 ) -> tuple[Trust, str]:
     """`unknown_share` counts missing verdicts too. The judge's own `trust` isn't read."""
     trust, found = _overall(judge, unknown_share, humans, labelled_by)
-    doubts = [*_concerns(judge, "fails")]
+    is_usable = trust in ("yes", "with_care")
+    # Whoever will use the judge needs every exception. Otherwise a few examples will do.
+    most = _MOST_NAMED if is_usable else MOST_LISTED
+    doubts = [*_concerns(judge, "fails", most)]
     if judge.pairs >= _FEWEST_PAIRS:
-        doubts += [*_against_guess(judge), *_concerns(judge, "weak"), *_concerns(judge, "untested")]
+        doubts += [*_concerns(judge, "weak", most), *_against_guess(judge)]
+        doubts += _concerns(judge, "untested", most) if trust != "no" else []
     remarks = [judge.by_field.conclusion] if judge.by_field and judge.by_field.differs else []
-    if trust in ("yes", "with_care"):
+    if is_usable:
         doubts += _other_doubts(judge, unknown_share)
         if usual := usual_outcome(judge.task_level):
             remarks.append(f"Nearly every task {usual}, so agreement on whole tasks says little.")
@@ -96,11 +102,11 @@ def _is_no_use(judge: JudgeAudit) -> bool:
     return mostly_fails and judge.guess is not None and not judge.guess.beaten
 
 
-def _concerns(judge: JudgeAudit, standing: str) -> Iterator[str]:
+def _concerns(judge: JudgeAudit, standing: str, most: int) -> Iterator[str]:
     found = [each for each in judge.concerns if each.standing == standing]
     if found:
         names = [f"{named(each)} ({each.evidence})" for each in found]
-        yield f"{_VERBS[standing]} {listed(names)}"
+        yield f"{_VERBS[standing]} {listed(names, most)}"
 
 
 def named(concern: Concern) -> str:
@@ -123,7 +129,7 @@ def _other_doubts(judge: JudgeAudit, unknown_share: float) -> Iterator[str]:
         yield f"was compared on only {judge.pairs} pairs"
     yield from _task_doubts(judge.task_level)
     if judge.by_field and any(
-        each.adjusted_p_value < _LEVEL and abs(each.adjusted_gap or 0) >= _MOST_FAVOUR
+        each.adjusted_p_value < LEVEL and abs(each.adjusted_gap or 0) >= _MOST_FAVOUR
         for each in judge.by_field.contrasts
     ):
         yield f"doesn't treat every {judge.by_field.field} alike"

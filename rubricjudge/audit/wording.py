@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rubricjudge.audit.labels.values import squeezed
 
 LONGEST_NAME = 80
-_MOST_LISTED = 3
+MOST_LISTED = 3
 
 
 def shortened(text: str, longest: int = LONGEST_NAME) -> str:
@@ -17,8 +17,8 @@ def quoted(name: str) -> str:
     return f'"{shortened(name)}"'
 
 
-def listed(items: Sequence[str]) -> str:
+def listed(items: Sequence[str], most: int = MOST_LISTED) -> str:
     """As in "a, b and c", or "a, b, c and 7 more"."""
-    if len(items) > _MOST_LISTED + 1:
-        items = [*items[:_MOST_LISTED], f"{len(items) - _MOST_LISTED:,} more"]
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

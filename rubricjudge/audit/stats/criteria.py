@@ -217,7 +217,7 @@ def _standings(parts: dict[_Name, _Part], scope: _Scope) -> dict[_Name, tuple[St
     found: defaultdict[_Name, list[tuple[Standing, str]]] = defaultdict(list)
     for (name, side), p_value in zip(tests, corrected, strict=True):
         standing = side.standing(p_value)
-        # Of a thousand rare criteria, some look weak by chance. Only a proven failure counts.
+        # Of a thousand rare criteria, most are untested. Only a proven failure is named.
         if name in scope.required or standing == "fails":
             found[name].append((standing, side.evidence()))
     worst = {name: min((x for x, _ in found[name]), key=_WORST_FIRST.index) for name in found}

@@ -13,13 +13,17 @@ from rubricjudge.audit.stats.judges import Comparison
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 
+# Groups are left out a fifth at a time. One at a time, the guess would always be wrong on an evenly
+# split criterion, as leaving a label out puts the other label in the lead.
+_FOLDS = 5
 
-def commonest_label(criteria: Sequence[str], labels: Array, groups: Groups) -> NDArray[np.bool_]:
-    """For each pair, whether met is its criterion's commonest label outside the pair's own group.
 
-    Where the other groups lack the criterion or are evenly split on it, it is their commonest label
+def commonest_label(criteria: Sequence[str], labels: Array, folds: Groups) -> NDArray[np.bool_]:
+    """For each pair, whether met is its criterion's commonest label outside the pair's own fold.
+
+    Where the other folds lack the criterion or are evenly split on it, it is their commonest label
     on all criteria, and failing that met. `labels` are 1, 0, or NaN for one that mustn't be learnt
-    from. To guess held-out labels, make them NaN, or give the folds as `groups`.
+    from, such as a tie or a held-out label.
     """
     votes = np.nan_to_num(2 * labels - 1)
 
@@ -29,8 +33,8 @@ def commonest_label(criteria: Sequence[str], labels: Array, groups: Groups) -> N
 
     numbers = {name: number for number, name in enumerate(dict.fromkeys(criteria))}
     criterion = np.array([numbers[name] for name in criteria], dtype=np.intp)
-    lead = total(criterion) - total(groups * len(numbers) + criterion)
-    return np.where(lead == 0, votes.sum() - total(groups), lead) >= 0
+    lead = total(criterion) - total(folds * len(numbers) + criterion)
+    return np.where(lead == 0, votes.sum() - total(folds), lead) >= 0
 
 
 def against_guess(ours: Comparison) -> Guess | None:
@@ -38,7 +42,8 @@ def against_guess(ours: Comparison) -> Guess | None:
     if not used.any():
         return None
     texts = [squeezed(criterion.text) for criterion in people.criteria]
-    said, met = commonest_label(texts, people.majority, people.groups), people.majority == 1
+    said = commonest_label(texts, people.majority, people.groups % _FOLDS)
+    met = people.majority == 1
     rows = metrics.confusion_rows(met, said) * used[:, None]
     pairwise = people.against_each_label(said * 1.0) * ours.settled[:, None]
     gains = ((ours.values == 1) == met) * 1.0 - (said == met)

@@ -19,10 +19,10 @@ from rubricjudge.audit.stats.estimates import (
 )
 from rubricjudge.audit.stats.judges import Comparison
 from rubricjudge.audit.stats.metrics import Array
-from rubricjudge.audit.stats.standing import FEWEST, LEVEL
+from rubricjudge.audit.stats.standing import FEWEST
 from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.display.text import counted
-from rubricjudge.scoring.comparison.paired import p_value
+from rubricjudge.scoring.comparison.paired import LEVEL, p_value
 from rubricjudge.scoring.holm import holm
 
 _QUARTILES = 0.25, 0.5, 0.75
@@ -30,7 +30,7 @@ _STEEPEST = 3.0  # the slope on ranks where leniency goes from -1 to 1 at the mi
 
 
 class _Pairs:
-    """Some of a judge's compared pairs, and the clusters to resample them in."""
+    """Some of a judge's compared pairs, and the group of each."""
 
     def __init__(self, ours: Comparison, chosen: NDArray[np.bool_], groups: Groups) -> None:
         self._rows, self._favours = ours.rows[chosen], ours.favours[chosen]
@@ -39,13 +39,9 @@ class _Pairs:
         self._deserved = self._favours[:, [0, 2]].sum(axis=1).astype(np.intp)
 
     def stratum(self, name: str, at: Groups) -> Stratum:
-        groups = self._groups[at]
-        figures = {
-            **from_confusion(
-                self._rows[at], groups, accuracy=metrics.accuracy, kappa=metrics.kappa
-            ),
-            "leniency": from_sums(self._favours[at], groups, metrics.leniency),
-        }
+        rows, groups = self._rows[at], self._groups[at]
+        figures = from_confusion(rows, groups, accuracy=metrics.accuracy, kappa=metrics.kappa)
+        figures |= from_confusion(self._favours[at], groups, leniency=metrics.leniency)
         return Stratum(name=name, pairs=len(at), **as_fields(figures))
 
     def can_tell(self, at: Groups) -> bool:
@@ -197,7 +193,7 @@ def _of_length(trend: Contrast | None) -> str:
     if trend.adjusted_p_value < LEVEL:
         which = "longer" if (trend.adjusted_gap or 0) > 0 else "shorter"
         alike = _points(trend, "adjusted_gap")
-        return f"The judge favours {which} answers. {moves}; on pairs labelled alike, {alike}."
+        return f"The judge is kinder to {which} answers. {moves}; on pairs labelled alike, {alike}."
     if trend.p_value < LEVEL:
         return (
             f"{moves}. That isn't shown on pairs labelled alike, so it may only be that these "

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from rubricjudge.audit.breakdowns import Standing
 from rubricjudge.display.text import counted
+from rubricjudge.scoring.comparison.paired import LEVEL
 
 # With as many met as unmet, finding 80% of each is a kappa of 0.6, where "good" starts.
 _POOR, _GOOD = 0.6, 0.8
-LEVEL = 0.05
 # Five is the fewest on which a perfect record beats a coin toss at that level.
 FEWEST = 5
 
@@ -55,14 +55,14 @@ class Side:
         return float(betainc(effective - found, found + 1, 1 - _GOOD))
 
     def standing(self, p_value: float) -> Standing:
-        """`p_value` is this side's, corrected for the number of sides tested."""
-        is_poor, is_shown = self.found < _POOR * self.size, p_value < LEVEL
-        if not self.matches_raters:
-            if is_poor and is_shown:
-                return "fails"
-            if is_shown or (is_poor and self.size >= FEWEST):
-                return "weak"
-        return "ok" if self.is_tested else "untested"
+        """`p_value` is this side's, corrected for the number of sides tested.
+
+        A poor record that may be bad luck neither accuses the judge nor clears it.
+        """
+        is_poor = self.found <= _POOR * self.size and not self.matches_raters
+        if p_value < LEVEL and not self.matches_raters:
+            return "fails" if is_poor else "weak"
+        return "ok" if self.is_tested and not is_poor else "untested"
 
     def evidence(self) -> str:
         if not self.size:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from rubricjudge.audit.breakdowns import Slice, Stratum
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.audit.tables.cells import (
-    MOST_ROWS,
     Block,
     cut,
     more_in_json,
@@ -14,7 +13,7 @@ from rubricjudge.audit.tables.cells import (
 )
 from rubricjudge.display.text import counted, one_line
 
-_MOST_VALUES = 30
+_MOST_SLICES, _MOST_VALUES = 50, 30
 _KEY = (
     "Recall is how many of the labelled faults the judge found; false alarms are among the other "
     "pairs. A fault is an unmet criterion, or a met one where it says [met]."
@@ -42,12 +41,12 @@ def criterion_blocks(judge: JudgeAudit, whose: str) -> Iterator[Block]:
 
 def _slices(title: str, kind: str, slices: Sequence[Slice], lacking: list[str], key: str) -> Block:
     """`lacking` names those with no pair to compare."""
-    shown = sorted(slices, key=lambda each: each.standing in ("ok", None))[:MOST_ROWS]
-    note = f"{key} {more_in_json(len(slices) - len(shown) + len(lacking[MOST_ROWS:]))}".strip()
+    shown = sorted(slices, key=lambda each: each.standing in ("ok", None))[:_MOST_SLICES]
+    note = f"{key} {more_in_json(len(slices) - len(shown) + len(lacking[_MOST_SLICES:]))}".strip()
     if any(each.faults is None for each in shown):
         return Block(title, _accuracies(kind, shown), True, note)
     rows = [[kind, "Recall", "95%", "False alarms", "95%", "Judge"], *map(_slice_row, shown)]
-    rows += [[cut(name), "-", "", "-", "", "untested"] for name in lacking[:MOST_ROWS]]
+    rows += [[cut(name), "-", "", "-", "", "untested"] for name in lacking[:_MOST_SLICES]]
     return Block(title, rows, True, note, "recall", shown)
 
 

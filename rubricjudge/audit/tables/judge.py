@@ -89,7 +89,7 @@ def _confusion(judge: JudgeAudit, side: str) -> Block:
 
 def _coverage_rows(judge: JudgeAudit) -> Iterator[list[str]]:
     compared = f"{judge.pairs:,} of {judge.matched:,} matched"
-    yield ["Pairs", f"{compared}, in {counted(judge.groups, 'resampled group')}"]
+    yield ["Pairs", f"{compared}, in {counted(judge.groups, 'independent group')}"]
     unknown = f"{counted(judge.unknown, 'unknown verdict')} ({judge.unknown_share:.1%})"
     if judge.unknown or judge.ties:
         yield ["Left out", f"{unknown}, {counted(judge.ties, 'tie')} among raters"]
