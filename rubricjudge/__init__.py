@@ -1,5 +1,6 @@
 """Judge LLM output against rubrics, with numbers you can defend."""
 
+from rubricjudge.audit.ranking.leaderboard import rank
 from rubricjudge.formats.grades import load_grades, save_grades
 from rubricjudge.formats.rubrics import load_rubric
 from rubricjudge.formats.tasks import load_tasks
@@ -11,7 +12,6 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunStopped
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
-from rubricjudge.audit.ranking.leaderboard import rank
 from rubricjudge.runs.comparison import compare
 from rubricjudge.runs.grading import dry_run, grade_batch
 from rubricjudge.runs.sampling import sample_tasks

@@ -150,6 +150,8 @@ def _columns(titles: tuple[str, ...]) -> Mapping[str, str]:
 
 
 def _value(name: str, cell: object) -> object:
+    if name == "model" and isinstance(cell, dict | list):  # another tool's settings, and no name
+        return None
     if not isinstance(cell, str | int | float):
         raise InputError(f"the {name} should be text or a number, not {brief(cell)}")
     if name == "label":

@@ -13,8 +13,8 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.scoring.comparison.confounders import some
-from rubricjudge.scoring.grouping import group_names, known_keys
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
+from rubricjudge.scoring.grouping import group_names, known_keys
 
 _USUAL_KEYS = ("model", "system")
 
@@ -57,9 +57,16 @@ def as_sources(given: Sequence[Any]) -> list[Source]:
 def read_runs(
     sources: Sequence[Source], by: str | None, category: str | None, watch: Watcher | None
 ) -> ReadRuns:
-    """Each source is a run, unless there is only one, which is split by the key `by`."""
+    """Each source is a run, unless there is only one or `by` is `model`: then `by` splits them."""
     if len(sources) == 1:
         return _split(sources[0], by, category, watch)
+    if by in _USUAL_KEYS:
+        place = counted(len(sources), "file")
+        together = Source(chain.from_iterable(map(_grades, sources)), place, place)
+        return _split(together, by, category, watch)
+    if None not in (by, category) and by != category:
+        raise InputError("with several runs, --by and --category both name the table; keep one")
+    category = category or by
     runs = [_whole(source, category, watch) for source in sources]
     for run, name in zip(runs, _names(sources, runs), strict=True):
         run.name = name
@@ -138,9 +145,8 @@ def _split(source: Source, by: str | None, category: str | None, watch: Watcher 
 
 def _why_one_run(source: Source, by: str | None, names: list[str], keys: set[str]) -> str:
     found = f"every {brief(by)} is {brief(names[0])}" if names else f"none has {by or 'model'!r}"
-    choice = (
-        f", or name the key that tells runs apart with --by: {', '.join(map(brief, sorted(keys)))}"
-    )
+    known = ", ".join(map(brief, sorted(keys)))
+    choice = f", or name the key that tells runs apart with --by: {known}"
     return (
         f"a leaderboard needs two runs or more, and of the tasks in {source.place} {found}; "
         f"give more files{choice if keys else ''}"

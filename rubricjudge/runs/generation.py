@@ -28,7 +28,10 @@ _ROLES = ("system", "developer", "user", "assistant")
 
 @dataclass(frozen=True)
 class Generated:
-    """A task with its response, or else with `generation_error` and the `fault` behind it."""
+    """A task with its response, or else with `generation_error` and the `fault` behind it.
+
+    Its metadata names the `model` that was asked.
+    """
 
     task: Task
     fault: Fault | None = None
@@ -73,10 +76,9 @@ class ResponseGenerator:
             response, fault = await self._response(task, key, run_state), None
         except CallFailed as failure:
             response, fault = None, failure.fault
-        answered = task.model_copy(
-            update={"response": response, "generation_error": fault and fault.message}
-        )
-        return Generated(answered, fault)
+        outcome = {"response": response, "generation_error": fault and fault.message}
+        metadata = {**task.metadata, "model": self._endpoint.model}
+        return Generated(task.model_copy(update={**outcome, "metadata": metadata}), fault)
 
     async def _response(self, task: Task, key: str, run_state: RunState) -> str | list[Message]:
         """The model's text or, if it called tools, its message. No tool is run."""

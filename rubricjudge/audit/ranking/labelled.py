@@ -9,21 +9,21 @@ from typing import Any
 
 from rubricjudge.audit.corrected import PLAIN_MEANS, Correction
 from rubricjudge.audit.labels.join import work_hash
-from rubricjudge.audit.labels.sampling import Population, TaskKey, for_people, task_key
+from rubricjudge.audit.labels.picked import without_picked
+from rubricjudge.audit.labels.sampling import Population, TaskKey, task_key
 from rubricjudge.audit.labels.values import squeezed
-from rubricjudge.display.text import counted
+from rubricjudge.audit.ranking.routing import Response, Router
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.formats.readers.scalars import is_blank
 from rubricjudge.model.base import brief, located
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.label import Label
-from rubricjudge.audit.ranking.routing import Response, Router
 from rubricjudge.runs.entrants import ReadRuns
 from rubricjudge.scoring.comparison.confounders import some
-from rubricjudge.scoring.ppi import Point
 from rubricjudge.scoring.comparison.ranking.board import Labelled
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
+from rubricjudge.scoring.ppi import Point
 
 
 def read_labels(given: Any, encoding: str | None = None) -> list[Label]:
@@ -48,19 +48,17 @@ class _Pool:
 
     def __init__(self, labels: Sequence[Label]) -> None:
         self.correction, self.population = Correction(labels), Population()
-        self.asked: set[TaskKey] = set()
 
     def add(self, grade: Grade) -> None:
         self.population.add(grade.task)
         self.correction.add(grade)
-        if for_people(grade.task):
-            self.asked.add(task_key(grade.task))
 
 
 class LabelledRuns:
     """Watches the grades go by, and then gives each run's points for PPI++."""
 
     def __init__(self, labels: Sequence[Label]) -> None:
+        labels, self._set_aside = without_picked(labels, "a corrected ranking")
         self._labels = labels
         self._ids = {id for label in labels for id in (label.task_id, squeezed(label.task_id))}
         self._pools: dict[Entrant, _Pool] = {}
@@ -88,19 +86,13 @@ class LabelledRuns:
         pools = [self._pools[run] for run in read.runs]
         router = Router(read, self._responses(read), [p.population.fingerprint for p in pools])
         routed = router.route(self._labels)
-        warnings = list(router.warnings())
+        warnings = [*self._set_aside, *router.warnings()]
         if not any(routed):
             why = "; ".join(warnings) or "there are none"
             raise InputError(f"no label is about these runs ({why}); check task_id and model")
-        usable = [_usable(labels, pool) for labels, pool in zip(routed, pools, strict=True)]
-        if chosen := sum(map(len, routed)) - sum(map(len, usable)):
-            warnings.append(
-                f"left out for being no random sample, by their draw: {counted(chosen, 'label')}; "
-                "draw some with  rubricjudge label GRADES"
-            )
         figure = "passing" if metric == "pass_rate" else "score"
-        found, doubts = self._drawn_together(pools, usable, figure) or _drawn_apart(
-            read.runs, pools, usable, figure
+        found, doubts = self._drawn_together(pools, routed, figure) or _drawn_apart(
+            read.runs, pools, routed, figure
         )
         points: list[Labelled] = [[(id, p) for (id, _), p in each.items()] for each in found]
         return points, [*warnings, *doubts]
@@ -142,10 +134,3 @@ def _doubts(correction: Correction, labels: Sequence[Label]) -> list[str]:
     correction.keep_only(labels)
     warnings = correction.result().warnings
     return [each for each in warnings if each != PLAIN_MEANS and not each.startswith("with only")]
-
-
-def _usable(labels: list[Label], pool: _Pool) -> list[Label]:
-    """Labels on tasks that were picked on purpose are of use only if every task has labels."""
-    if pool.asked <= {(label.task_id, label.sample) for label in labels}:
-        return labels
-    return [label for label in labels if (label.draw or "random:").startswith("random:")]

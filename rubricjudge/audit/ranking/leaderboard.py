@@ -8,11 +8,16 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.label import Label
-from rubricjudge.scoring.comparison.results import Metric
 from rubricjudge.scoring.comparison.ranking.results import Leaderboard
+from rubricjudge.scoring.comparison.results import Metric
 
 Source = str | os.PathLike[str] | Iterable[Grade]
 Labels = str | os.PathLike[str] | Iterable[Label]
+
+_JUDGES_RANKS = (
+    "These are the judge's ranks, and a judge may favour a run. To correct for that, label a "
+    "sample of each with  rubricjudge label  and add --labels."
+)
 
 
 def rank(
@@ -33,7 +38,7 @@ def rank(
         *runs: Paths of grades files, or lists of grades; a list of those; or a mapping from names
             to them. A run is named by its tasks' `model`, or else by its file's stem.
         by: Given one file or set, the metadata key that tells its runs apart; the default is
-            `model` or `system`. Given several runs, the same as `category`.
+            `model` or `system`. Given several, any other key means the same as `category`.
         category: A key to break the figures down by, as in `summarize`. The default is the
             preset's, or else the one with the fewest values.
         metric: `pass_rate` or `score`. The default is the headline figure, and a set's score.
@@ -67,22 +72,17 @@ def rank(
 
     if metric not in (None, "pass_rate", "score"):
         raise InputError(f"metric should be 'pass_rate' or 'score', not {brief(metric)}")
-    notes: list[str] = []
     if set is not None:
         if runs:
             raise InputError("a set is ranked by its labels alone; give either runs or --set")
         source, notes = graded_by_people(set, labels, encoding)
         sources, labels = [source], None
     else:
-        sources = as_sources(runs)
-    if len(sources) > 1:
-        if None not in (by, category) and by != category:
-            raise InputError("with several runs, --by and --category both name the table; keep one")
-        by, category = None, category or by
+        sources, notes = as_sources(runs), [_JUDGES_RANKS] if labels is None else []
     labelled = None if labels is None else LabelledRuns(read_labels(labels, encoding))
     read = read_runs(sources, by, category, labelled.add if labelled else None)
     board = Board(read.runs, category, metric)
     points, doubts = labelled.points(read, board.metric) if labelled else ([], [])
     found = board.leaderboard(points)
     warnings = [*read.warnings, *found.warnings, *doubts]
-    return found.model_copy(update={"notes": [*notes, *found.notes], "warnings": warnings})
+    return found.model_copy(update={"notes": [*found.notes, *notes], "warnings": warnings})

@@ -17,6 +17,7 @@ from rubricjudge.formats.tasks import iter_tasks
 from rubricjudge.formats.writing import encode_line
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.options import Options
+from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
@@ -70,6 +71,8 @@ def generate(
         tasks, rubric=rubric, columns=mapped, need_responses=False, encoding=encoding, say=say
     )
     asked = Spool(to_answer(found, samples), (tasks, rubric))
+    if any(task.metadata.get("model", model) != model for task in asked):
+        say(f"the input's metadata names another model, which becomes {brief(model)}", "note")
     run = Generation(asked, file)
     run.answer(generator, asked, task_row)
     run.finish(as_json)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from rubricjudge.audit.ranking import leaderboard
 from rubricjudge.cli.commands.audit import check_page, write_page
 from rubricjudge.cli.exits import Exit, leave, print_json, say
 from rubricjudge.cli.flags.common import Encoding, Json, LabelsMap, Metric, parse_map
@@ -13,7 +14,6 @@ from rubricjudge.display.text import counted
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
-from rubricjudge.audit.ranking import leaderboard
 from rubricjudge.reports.html.leaderboard import leaderboard_page
 from rubricjudge.reports.terminal.leaderboard import print_conclusion, print_leaderboard
 
@@ -29,7 +29,7 @@ def rank(
         Option(
             metavar="FIELD",
             help="With one file, the key that tells its runs apart (default: model). "
-            "With several, the same as --category.",
+            "With several, any other key is taken as --category.",
         ),
     ] = None,
     category: Annotated[
@@ -56,7 +56,9 @@ def rank(
     ] = None,
     columns: LabelsMap = None,
     encoding: Encoding = None,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Also write a page.")] = None,
+    html: Annotated[
+        Path | None, Option("--html", "--output", "-o", metavar="PAGE", help="Also write a page.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Rank runs on their shared tasks, with the range of ranks that the data allow."""

@@ -4,7 +4,12 @@ from rich.text import Text
 
 from rubricjudge.display.text import Rows, one_line
 from rubricjudge.reports.terminal.layout import page, show, show_figures, width_needed
-from rubricjudge.scoring.comparison.ranking.results import Leaderboard, category_rows, notes, run_rows
+from rubricjudge.scoring.comparison.ranking.results import (
+    Leaderboard,
+    category_rows,
+    notes,
+    run_rows,
+)
 
 _MOST_LINES = 60  # of the tables by category, after the first
 

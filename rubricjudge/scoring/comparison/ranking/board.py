@@ -9,15 +9,18 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Scoring
 from rubricjudge.scoring.comparison.confounders import some
-from rubricjudge.scoring.comparison.results import Metric
-from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point
 from rubricjudge.scoring.comparison.ranking import ranks
 from rubricjudge.scoring.comparison.ranking.categories import categories
-from rubricjudge.scoring.comparison.ranking.confounders import warnings
+from rubricjudge.scoring.comparison.ranking.confounders import missing_samples, warnings
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 from rubricjudge.scoring.comparison.ranking.matching import entries_of, match_tasks
 from rubricjudge.scoring.comparison.ranking.powered import Powered, powered
-from rubricjudge.scoring.comparison.ranking.results import Leaderboard, RankedRun, RunPair, conclusion
+from rubricjudge.scoring.comparison.ranking.results import (
+    Leaderboard,
+    RankedRun,
+    RunPair,
+    conclusion,
+)
 from rubricjudge.scoring.comparison.ranking.values import (
     Column,
     Member,
@@ -27,6 +30,8 @@ from rubricjudge.scoring.comparison.ranking.values import (
     unit_sizes,
     unit_sums,
 )
+from rubricjudge.scoring.comparison.results import Metric
+from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point
 
 # One run's responses, each with its task's id, as the judge and any raters saw them.
 Labelled = Sequence[tuple[str, Point]]
@@ -69,7 +74,6 @@ class Board:
             for at in ranks.best_first(evidence)
         ]
         pairs = [*map(self._pair, tests)]
-        can_tell = ranks.can_separate([*self._sizes.values()], len(pairs))
         entries = [entry for task in self._whole[0] for entry in entries_of(self._runs, task)]
         return Leaderboard(
             runs=runs,
@@ -84,8 +88,17 @@ class Board:
             errors=sum(entry.errors for entry in entries),
             notes=list(self._notes(evidence, is_corrected=bool(people))),
             warnings=[*warnings(self._runs, self._match), *self._warnings(people)],
-            conclusion=conclusion(runs, pairs, None if can_tell else len(self._sizes)),
+            conclusion=self._conclusion(runs, pairs),
         )
+
+    def _conclusion(self, runs: Sequence[RankedRun], pairs: Sequence[RunPair]) -> str:
+        if not any(pair.clear for pair in pairs):
+            if ranks.can_separate([*self._sizes.values()], len(pairs)):
+                return "Can't tell the runs apart: any of them could be the best."
+            units = counted(len(self._sizes), "group" if max(self._sizes.values()) > 1 else "task")
+            return f"Can't tell: no difference could be clear on only {units}."
+        missing = missing_samples(self._runs, self._match.tasks)
+        return conclusion([run for run in runs if run.rank_range[0] == 1], len(runs), missing)
 
     def _one_rule(self) -> Scoring:
         """What all the runs' rules agree on. As in a summary, a mean of groups is of its own."""
@@ -166,9 +179,11 @@ class Board:
         if self._clip and any(each.place < 0 for each in evidence):
             yield "A mean below 0 is shown as 0, but is ranked as it is."
         counts = ({len(entry.samples) for entry in run.entries.values()} for run in self._runs)
-        if any(len(each) > 1 for each in counts):
-            weight = "each sample" if is_corrected else "each task"
-            yield f"Some tasks have more samples than others, and {weight} counts once."
+        if not is_corrected and any(len(each) > 1 for each in counts):
+            yield (
+                "Some tasks have more samples than others. Each task counts once here, so that "
+                "the runs are weighted alike, while rubricjudge score counts each sample."
+            )
 
     def _warnings(self, people: Sequence[Powered]) -> Iterator[str]:
         if ids := [task.ids[0] for task in self._match.tasks if task not in self._whole[0]]:

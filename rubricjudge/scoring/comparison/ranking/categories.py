@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
-from rubricjudge.scoring.grouping import NO_GROUP, group_names, telling_keys
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 from rubricjudge.scoring.comparison.ranking.matching import Shared, entries_of
 from rubricjudge.scoring.comparison.ranking.values import Member
+from rubricjudge.scoring.grouping import NO_GROUP, group_names, telling_keys
 
 
 def categories(

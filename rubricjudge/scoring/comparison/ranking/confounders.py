@@ -1,16 +1,18 @@
 """What a leaderboard leaves out, and what besides the responses may lie behind its order."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.scoring.comparison.confounders import judge_settings, some
-from rubricjudge.scoring.comparison.side import Entry
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 from rubricjudge.scoring.comparison.ranking.matching import Match, Shared, entries_of
+from rubricjudge.scoring.comparison.side import Entry
 
 _KINDS_SHOWN = 4
+# A run is named if the others would have this share more tasks without it.
+_COSTLY_SHARE = 0.1
 _DOUBT = "so a difference may be the judge's and not the responses'"
 
 
@@ -20,10 +22,11 @@ def warnings(runs: Sequence[Entrant], match: Match) -> Iterator[str]:
     yield from _judges(runs)
     if rules := _differing(runs, _rule):
         yield f"the scoring rules differ ({rules}); each task keeps its score, and counts once"
-    if tasks := _unlike(runs, match.tasks, lambda entry: len(entry.samples)):
+    if missing := missing_samples(runs, match.tasks):
         yield (
-            f"the runs have different numbers of samples on {tasks}; if a run's failed samples "
-            "were dropped, it ranks too high"
+            f"{counted(missing.total(), 'sample')} that other runs have "
+            f"{'is' if missing.total() == 1 else 'are'} missing from {some(list(missing))}; "
+            "a run whose failing samples were left out ranks too high"
         )
     if tasks := _unlike(runs, match.tasks, lambda entry: frozenset(entry.rubrics)):
         yield f"the rubrics, references or guidelines differ on {tasks}; each run has its own"
@@ -31,20 +34,31 @@ def warnings(runs: Sequence[Entrant], match: Match) -> Iterator[str]:
         yield f"the prompts differ on {tasks}; check that each is the same task in every run"
 
 
+def missing_samples(runs: Sequence[Entrant], tasks: Sequence[Shared]) -> Counter[str]:
+    """For each run that has fewer samples of some task than another run: how many fewer in all."""
+    missing: Counter[str] = Counter()
+    for task in tasks:
+        counts = [len(entry.samples) for entry in entries_of(runs, task)]
+        most = max(counts)
+        missing.update({run.name: most - n for run, n in zip(runs, counts, strict=True)})
+    return +missing
+
+
 def _left_out(runs: Sequence[Entrant], match: Match) -> Iterator[str]:
-    shared = len(match.tasks)
-    fullest, shortest = (pick(runs, key=lambda run: len(run.entries)) for pick in (max, min))
-    if len(fullest.entries) == shared:
-        return
+    fullest = max(runs, key=lambda run: len(run.entries))
     kept = {task.ids[runs.index(fullest)] for task in match.tasks}
-    ids = [id for id in fullest.entries if id not in kept]
-    why = "aren't in every run" + (", or can't be told apart" if match.ambiguous else "")
-    fewest = f"; {brief(shortest.name)} has only {len(shortest.entries):,}"
-    yield (
-        f"tasks that {why} are left out: {len(ids):,} of the {len(fullest.entries):,} in "
-        f"{brief(fullest.name)} ({some(ids)})"
-        + (fewest if len(shortest.entries) < len(fullest.entries) else "")
-    )
+    if ids := [id for id in fullest.entries if id not in kept]:
+        why = "aren't in every run" + (" or can't be told apart" if match.ambiguous else "")
+        yield (
+            f"tasks that {why} are left out: {len(ids):,} of the {len(fullest.entries):,} in "
+            f"{brief(fullest.name)} ({some(ids)})"
+        )
+    most = max(match.lacking)
+    if len(runs) > 2 and most > _COSTLY_SHARE * len(match.tasks):
+        yield (
+            f"{brief(runs[match.lacking.index(most)].name)} lacks {counted(most, 'task')} that "
+            "all the other runs have; rank without it to compare them on those too"
+        )
 
 
 def _within_runs(runs: Sequence[Entrant]) -> Iterator[str]:

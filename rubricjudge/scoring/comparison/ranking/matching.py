@@ -7,20 +7,15 @@ from typing import NamedTuple
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
-from rubricjudge.scoring.comparison.confounders import some
-from rubricjudge.scoring.comparison.side import Entry
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
+from rubricjudge.scoring.comparison.side import Entry
 
-# What tasks are matched by if no id is in every run. None means that a task has no such key.
-_KEYS: dict[str, Callable[[Entry], Hashable]] = {
-    "group": lambda entry: entry.group,
-    "prompt and rubric": lambda entry: (*sorted(entry.prompts), *sorted(entry.rubrics)),
-    "group, prompt and rubric": lambda entry: (
-        entry.group,
-        *sorted(entry.prompts),
-        *sorted(entry.rubrics),
-    ),
-    "prompt": lambda entry: tuple(sorted(entry.prompts)),
+# What tasks can be matched by, given an id and its entry. None means that a task has no such key.
+_KEYS: dict[str, Callable[[str, Entry], Hashable]] = {
+    "id": lambda id, _: id,
+    "group": lambda _, entry: entry.group,
+    "prompt and rubric": lambda _, entry: (*sorted(entry.prompts), *sorted(entry.rubrics)),
+    "prompt": lambda _, entry: tuple(sorted(entry.prompts)),
 }
 
 
@@ -32,17 +27,23 @@ class Shared(NamedTuple):
 
 
 class Match(NamedTuple):
-    """The shared tasks, and what they were matched by. `ambiguous` keys fit several tasks."""
+    """The shared tasks, and what they were matched by.
+
+    Attributes:
+        ambiguous: The number of keys that every run has, but that fit several tasks of one.
+        lacking: For each run, the number of tasks that all the others have and it doesn't.
+    """
 
     by: str
     tasks: list[Shared]
-    ambiguous: int = 0
+    ambiguous: int
+    lacking: list[int]
 
 
 def match_tasks(runs: Sequence[Entrant]) -> Match:
     """By id. Failing that, by whichever other key matches the most tasks one to one."""
-    if ids := [id for id in runs[0].entries if all(id in run.entries for run in runs)]:
-        return Match("id", [_shared(runs, (id,) * len(runs)) for id in ids])
+    if (by_id := _by_key(runs, "id")).tasks:
+        return by_id
     matches = [_by_key(runs, name) for name in _KEYS]
     sound = [match for match in matches if len(match.tasks) > match.ambiguous]
     if not sound:
@@ -55,16 +56,18 @@ def entries_of(runs: Sequence[Entrant], task: Shared) -> Iterator[Entry]:
 
 
 def _by_key(runs: Sequence[Entrant], name: str) -> Match:
-    keyed = [[(_KEYS[name](entry), id) for id, entry in run.entries.items()] for run in runs]
+    keyed = [[(_KEYS[name](id, entry), id) for id, entry in run.entries.items()] for run in runs]
     repeated = {
         key for pairs in keyed for key, n in Counter(key for key, _ in pairs).items() if n > 1
     }
     ids = [dict(pairs) for pairs in keyed]
-    common = [key for key in ids[0] if key is not None and all(key in each for each in ids)]
+    having = Counter(key for each in ids for key in each if key is not None)
+    common = [key for key in ids[0] if having[key] == len(runs)]
+    nearly = {key for key, count in having.items() if count == len(runs) - 1}
     tasks = [
         _shared(runs, tuple(each[key] for each in ids)) for key in common if key not in repeated
     ]
-    return Match(name, tasks, len(common) - len(tasks))
+    return Match(name, tasks, len(common) - len(tasks), [len(nearly - each.keys()) for each in ids])
 
 
 def _shared(runs: Sequence[Entrant], ids: tuple[str, ...]) -> Shared:
@@ -76,8 +79,10 @@ def _shared(runs: Sequence[Entrant], ids: tuple[str, ...]) -> Shared:
 def _why_unmatched(runs: Sequence[Entrant], is_ambiguous: bool) -> str:
     first = runs[0]
     other = min(runs[1:], key=lambda run: len(run.entries.keys() & first.entries.keys()))
-    examples = " and ".join(f"{brief(r.name)} has {some(list(r.entries))}" for r in (first, other))
-    rest = "a run repeats its groups and prompts" if is_ambiguous else "nor is a group or a prompt"
+    examples = " and ".join(
+        f"{brief(run.name)} has {brief(next(iter(run.entries)))}" for run in (first, other)
+    )
+    rest = "a run repeats its groups and prompts" if is_ambiguous else "no group or prompt is"
     return (
         f"no id is in all {counted(len(runs), 'run')} ({examples}), and {rest}, so tasks can't be "
         "matched; give a task the same id in every run, and each response to it its own sample"

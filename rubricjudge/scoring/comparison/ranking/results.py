@@ -1,6 +1,6 @@
 """A leaderboard, and its text and notebook forms. `--json` prints these models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from rubricjudge.display.notebook import fragment, paragraph, table
 from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, span
@@ -109,21 +109,18 @@ class Leaderboard(Frozen):
         )
 
 
-def conclusion(runs: Sequence[RankedRun], pairs: Sequence[RunPair], too_few: int | None) -> str:
-    """`too_few` is the number of independent tasks, if no result on them could be clear."""
-    leaders = [run.name for run in runs if run.rank_range[0] == 1]
-    if runs[0].rank_range == (1, 1):
-        return f"{runs[0].name} is clearly the best of the {len(runs):,} runs."
-    if not any(pair.clear for pair in pairs):
-        if too_few:
-            tasks = counted(too_few, "independent task or group", "independent tasks or groups")
-            return f"Can't tell: no difference could be clear on only {tasks}."
-        return "Can't tell the runs apart: any of them could be the best."
-    if len(leaders) == 1:
-        return f"Only {leaders[0]} is not clearly behind another run."
-    if len(leaders) > _NAMES_SHOWN:
-        return f"No run is clearly the best: any of {len(leaders):,} could be."
-    return f"No run is clearly the best: it could be {', '.join(leaders[:-1])} or {leaders[-1]}."
+def conclusion(leaders: Sequence[RankedRun], runs: int, lack_samples: Container[str]) -> str:
+    """`leaders` are the runs that no other is clearly better than."""
+    *others, last = names = [run.name for run in leaders]
+    if doubtful := next((name for name in names if name in lack_samples), None):
+        return f"Can't tell which is best, as {doubtful} lacks samples that other runs have."
+    if leaders[0].rank_range == (1, 1):
+        return f"{last} is clearly the best of the {runs:,} runs."
+    if not others:
+        return f"Only {last} is not clearly behind another run."
+    if len(names) > _NAMES_SHOWN:
+        return f"No run is clearly the best: any of {len(names):,} could be."
+    return f"No run is clearly the best: it could be {', '.join(others)} or {last}."
 
 
 def label(board: Leaderboard) -> str:
@@ -140,11 +137,12 @@ def rank_range(run: RankedRun) -> str:
 
 def run_rows(board: Leaderboard) -> Rows:
     more = ["Judge's", "Labelled"] if has_labels(board) else []
-    rows = [["Run", "Rank", "Could be", label(board), "95% interval", *more]]
+    title = f"Corrected {label(board).lower()}" if more else label(board)
+    rows = [["Run", "Rank", "Could be", title, "95% interval", *more]]
     for run in board.runs:
         figures = [span(ends, board.metric) for ends in (run.figure.bounds, run.figure.ci95)]
         if run.uncorrected:
-            figures = figures if run.corrected else ["unknown", "-"]
+            figures = figures if run.corrected else ["too few labels", "-"]
             figures += [span(run.uncorrected.bounds, board.metric), f"{run.labelled_tasks:,}"]
         rows.append([one_line(run.name), str(run.rank), rank_range(run), *figures])
     return rows
@@ -164,14 +162,14 @@ def category_rows(board: Leaderboard) -> Rows:
 def notes(board: Leaderboard) -> Iterator[str]:
     clear = sum(pair.clear for pair in board.pairs)
     yield (
-        f"On {counted(board.tasks, 'shared task')}, {clear:,} of "
-        f"{counted(len(board.pairs), 'pair')} of runs clearly {'differs' if clear == 1 else 'differ'}. "
+        f"On {counted(board.tasks, 'shared task')}, the difference is clear for {clear:,} of "
+        f"{counted(len(board.pairs), 'pair')} of runs (paired tests, Holm's correction). "
         "With 95% confidence, every rank is within its range."
     )
     if has_labels(board):
         yield (
-            f"The {LABELS[board.metric].lower()} is what people would have given, "
-            "estimated from each run's own labels."
+            f"A corrected {LABELS[board.metric].lower()} is what people would have given, "
+            "estimated from that run's own labels."
         )
     elif any(run.figure.value is None for run in board.runs):
         yield (

@@ -9,10 +9,10 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Scoring
 from rubricjudge.scoring.attempts import all_pass, any_passes
-from rubricjudge.scoring.comparison.side import Average
-from rubricjudge.scoring.figures import Figure, Mean
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 from rubricjudge.scoring.comparison.ranking.matching import Shared
+from rubricjudge.scoring.comparison.side import Average
+from rubricjudge.scoring.figures import Figure, Mean
 from rubricjudge.scoring.rules import Bounds
 
 
