@@ -48,7 +48,11 @@ def test_agreement_leniency_headline_and_cost(files, cli):
     assert [passes[side]["value"] for side in ("before", "after")] == pytest.approx([1 / 6, 1 / 3])
     assert passes["change"] == cli("compare", "a.jsonl", "b.jsonl", "--json").json["pass_rate"]
     assert [judge["cost"] for judge in found["judges"]] == pytest.approx([1.8, 0.18])
-    for part in ("is more lenient", "from 16.7% to 33.3%", "$1.00 per 1,000 verdicts, against $10"):
+    for part in (
+        "is more lenient overall",
+        "from 16.7% to 33.3%",
+        "$1.00 per 1,000 verdicts, against $10",
+    ):
         assert part in found["conclusion"]
     assert found["conclusion"].endswith("rubricjudge label a.jsonl b.jsonl")
     assert len(swap["disagreements"]) == 15
