@@ -52,7 +52,7 @@ OUTCOMES: dict[str, Callable[[JudgeAudit], object]] = {
     "fails or weak": lambda judge: has(judge, "fails", "weak"),
     "untested": lambda judge: has(judge, "untested"),
     "differs by model": lambda judge: judge.by_field.differs,
-    "follows length": lambda judge: judge.by_length.trend.adjusted_p_value < 0.05,
+    "follows length": lambda judge: judge.by_length.trend.is_favour,
 }
 CASES: dict[str, Callable[[], JudgeAudit]] = {
     "good; 100 tasks, 5 criteria": lambda: audited(100, 5),

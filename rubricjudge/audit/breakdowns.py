@@ -6,6 +6,7 @@ from pydantic import Field
 
 from rubricjudge.audit.figures import Confusion, Figures
 from rubricjudge.model.base import Frozen
+from rubricjudge.scoring.comparison.paired import LEVEL
 
 Standing = Literal["fails", "weak", "untested", "ok"]
 SliceKind = Literal["criterion", "tag", "pool"]
@@ -101,6 +102,16 @@ class Contrast(Figures):
     adjusted_gap: float | None
     adjusted_p_value: float
 
+    @property
+    def is_favour(self) -> bool:
+        """Whether both gaps are beyond chance, and in one direction.
+
+        Either alone can come from answers that differ in quality: the plain gap through the judge's
+        random errors, and the adjusted one through the raters'.
+        """
+        is_one_way = (self.gap or 0) * (self.adjusted_gap or 0) > 0
+        return is_one_way and max(self.p_value, self.adjusted_p_value) < LEVEL
+
 
 class Breakdown(Frozen):
     """A judge's agreement and leniency for each value of a field.
@@ -109,7 +120,8 @@ class Breakdown(Frozen):
         field: The metadata key, `group` or `tag`.
         values: The figures for each value, the most leniently judged first.
         contrasts: Each value against all the others, where both sides have five groups or more.
-        differs: Whether leniency differs beyond chance, or None if no value could be tested.
+        differs: Whether some value's leniency differs beyond chance, both overall and on pairs
+            labelled alike. None if no value could be tested.
         conclusion: That answer in words.
     """
 

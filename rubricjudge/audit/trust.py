@@ -6,7 +6,6 @@ from rubricjudge.audit.breakdowns import Concern
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank, TaskAgreement, Trust
 from rubricjudge.audit.wording import MOST_LISTED, listed, quoted
 from rubricjudge.display.text import counted
-from rubricjudge.scoring.comparison.paired import LEVEL
 
 _POOR, _GOOD = 0.4, 0.6
 _FEWEST_PAIRS, _ENOUGH_PAIRS = 30, 100
@@ -129,8 +128,7 @@ def _other_doubts(judge: JudgeAudit, unknown_share: float) -> Iterator[str]:
         yield f"was compared on only {judge.pairs} pairs"
     yield from _task_doubts(judge.task_level)
     if judge.by_field and any(
-        each.adjusted_p_value < LEVEL and abs(each.adjusted_gap or 0) >= _MOST_FAVOUR
-        for each in judge.by_field.contrasts
+        each.is_favour and abs(each.gap or 0) >= _MOST_FAVOUR for each in judge.by_field.contrasts
     ):
         yield f"doesn't treat every {judge.by_field.field} alike"
 

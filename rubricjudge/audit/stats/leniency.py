@@ -27,6 +27,10 @@ from rubricjudge.scoring.holm import holm
 
 _QUARTILES = 0.25, 0.5, 0.75
 _STEEPEST = 3.0  # the slope on ranks where leniency goes from -1 to 1 at the middle
+_MAY_BE_QUALITY = (
+    "That isn't shown on pairs labelled alike, so it may only be that these answers differ in "
+    "quality."
+)
 
 
 class _Pairs:
@@ -104,12 +108,11 @@ def by_field(ours: Comparison, field: str, values: Sequence[Iterable[str]]) -> B
     # Two values that split the pairs between them make one test, seen from either side.
     is_one_test = len(strata) == 2 and sum(each.pairs for each in strata) == len(rows)
     contrasts = found if is_one_test else _corrected(found)
-    differs = any(min(x.p_value, x.adjusted_p_value) < LEVEL for x in contrasts) if found else None
     return Breakdown(
         field=field,
         values=strata,
         contrasts=contrasts,
-        differs=differs,
+        differs=any(each.is_favour for each in contrasts) if contrasts else None,
         conclusion=_of_field(field, contrasts, len(strata)),
     )
 
@@ -130,15 +133,10 @@ def _of_field(field: str, contrasts: Sequence[Contrast], values: int) -> str:
         return f"Can't tell whether leniency differs by {field}: {why}."
     rest = values - len(contrasts)
     left = f" {counted(rest, 'value')} had too few groups to test." if rest else ""
-    if shown := [each for each in contrasts if each.adjusted_p_value < LEVEL]:
-        sides = _sides([(each.name, each.adjusted_gap or 0) for each in shown])
-        return f"Leniency differs by {field}: on pairs labelled alike, the judge is {sides}.{left}"
-    if shown := [each for each in contrasts if each.p_value < LEVEL]:
-        sides = _sides([(each.name, each.gap or 0) for each in shown])
-        return (
-            f"Leniency differs by {field}: the judge is {sides}. That isn't shown on pairs "
-            f"labelled alike, so it may only be that these answers differ in quality.{left}"
-        )
+    if shown := [(each.name, each.gap or 0) for each in contrasts if each.is_favour]:
+        return f"Leniency differs by {field}: the judge is {_sides(shown)}.{left}"
+    if shown := [(each.name, each.gap or 0) for each in contrasts if each.p_value < LEVEL]:
+        return f"The judge is {_sides(shown)}. {_MAY_BE_QUALITY}{left}"
     widest = max(abs(end) for each in contrasts for end in each.ci95["gap"] or ())
     return (
         f"Leniency isn't shown to differ by {field}; the intervals allow a gap of up to "
@@ -189,19 +187,11 @@ def _range(lengths: Array) -> str:
 def _of_length(trend: Contrast | None) -> str:
     if trend is None:
         return "Can't tell whether leniency follows length: there are too few groups."
-    moves = f"From the shortest answer to the longest, leniency moves {_points(trend, 'gap')}"
-    if trend.adjusted_p_value < LEVEL:
-        which = "longer" if (trend.adjusted_gap or 0) > 0 else "shorter"
-        alike = _points(trend, "adjusted_gap")
-        return f"The judge is kinder to {which} answers. {moves}; on pairs labelled alike, {alike}."
-    if trend.p_value < LEVEL:
-        return (
-            f"{moves}. That isn't shown on pairs labelled alike, so it may only be that these "
-            "answers differ in quality."
-        )
-    return f"{moves}, which may be chance."
-
-
-def _points(contrast: Contrast, name: str) -> str:
-    ends = " to ".join(f"{100 * end:+.1f}" for end in contrast.ci95[name] or ())
-    return f"{100 * getattr(contrast, name):+.1f} points (95% interval {ends})"
+    gap, ends = trend.gap or 0, " to ".join(f"{100 * x:+.1f}" for x in trend.ci95["gap"] or ())
+    moves = (
+        f"From the shortest answer to the longest, leniency moves {100 * gap:+.1f} points "
+        f"(95% interval {ends})"
+    )
+    if trend.is_favour:
+        return f"The judge is kinder to {'longer' if gap > 0 else 'shorter'} answers. {moves}."
+    return f"{moves}. {_MAY_BE_QUALITY}" if trend.p_value < LEVEL else f"{moves}: it may be chance."

@@ -91,6 +91,6 @@ def _strata(title: str, kind: str, strata: Sequence[Stratum], note: str) -> Bloc
         low, high = each.ci95["accuracy"] or (0, 1)
         agreement = [value_text(each, "accuracy"), f"{100 * low:.0f}-{high:.0%}"]
         low, high = each.ci95["leniency"] or (-1, 1)
-        leniency = [value_text(each, "leniency"), f"{100 * low:+.0f} to {high:+.0%}"]
+        leniency = [value_text(each, "leniency"), f"{100 * low:+.1f} to {high:+.1%}"]
         rows.append([cut(each.name), f"{each.pairs:,}", *agreement, *leniency])
     return Block(title, rows, True, note, "leniency", strata)
