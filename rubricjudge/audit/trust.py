@@ -39,7 +39,7 @@ def conclude(
     if is_usable:
         doubts += _other_doubts(judge, unknown_share)
         if usual := usual_outcome(judge.task_level):
-            remarks.append(f"Nearly every task {usual}, so agreement on whole tasks says little.")
+            remarks.append(f"Nearly every task {usual}, so accuracy on whole tasks says little.")
         if doubts:
             found += f", {'but' if trust == 'yes' else 'and'} it {doubts.pop(0)}"
             trust = "no" if _is_no_use(judge) else "with_care"

@@ -79,7 +79,8 @@ class _Pairs:
         # The Cochran-Mantel-Haenszel test pools the spread, but ignores groups. Both must agree.
         variance = x**2 @ (y**2 - _centred(y**2, strata))
         pooled = erfc(abs(x @ y) / sqrt(2 * variance)) if variance > 1e-12 else 1.0
-        return slope, max(clustered, pooled)
+        low, high = slope.ci95 or (0, 0)  # No claim may stand beside an interval that spans 0.
+        return slope, max(clustered, pooled, LEVEL if low <= 0 <= high else 0)
 
 
 def _centred(values: Array, strata: Groups) -> Array:

@@ -138,11 +138,11 @@ def _blocks(audit: Audit) -> list[Block]:
 
 def _plotted(block: Block) -> Table:
     figures = [_figure(source, block.plot) for source in block.sources]
-    scale, axis, rule = Scale(), ("Recall 0%", "100%"), None
+    scale, axis, rule = Scale(), ("0%", "100%"), None
     if block.plot == "leniency":
         widest = max([0.05, *(abs(end) for each in figures if each for end in each.ci95)])
         reach = ceil(20 * widest) / 20
-        scale, axis, rule = Scale(-reach, reach), (f"{-reach:.0%} harsh", f"kind {reach:+.0%}"), 0.0
+        scale, axis, rule = Scale(-reach, reach), (f"{-reach:.0%}", f"{reach:+.0%}"), 0.0
     header, *cells = block.rows
     rows = [Row(row, scale.dot(figure, rule)) for row, figure in zip_longest(cells, figures)]
-    return Table(block.title, header, rows, axis, block.note)
+    return Table(block.title, header, rows, axis, f"The dots are {block.plot}. {block.note}")
