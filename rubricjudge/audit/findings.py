@@ -14,7 +14,7 @@ from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Pair, Rank
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.alt_test import alt_test
 from rubricjudge.audit.stats.criteria import criterion_fields
-from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, macro_f1_gap
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, paired_gap
 from rubricjudge.audit.stats.guess import against_guess
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
@@ -144,7 +144,7 @@ def _ranking(comparisons: Sequence[Comparison], people: HumanLabels) -> list[Ran
         if each is ordered[0]:
             figures["gap"] = Estimate(0.0, (0.0, 0.0))
         else:
-            figures["gap"] = macro_f1_gap(rows, ordered[0].rows[common], groups)
+            figures["gap"] = paired_gap(rows, ordered[0].rows[common], groups, metrics.macro_f1)
         name, cost = each.judge.name, each.judge.cost_per_1000
         ranks.append(Rank(name=name, pairs=len(rows), cost_per_1000=cost, **as_fields(figures)))
     return ranks

@@ -175,14 +175,15 @@ def calibration_error(met: NDArray[np.bool_], probability: Array, groups: Groups
     return Estimate(value, (max(0, value - reach), min(1, value + reach)))
 
 
-def macro_f1_gap(rows: Array, leader: Array, groups: Groups) -> Estimate:
-    """One judge's macro-F1 minus the leader's, with a paired interval."""
+def paired_gap(rows: Array, other: Array, groups: Groups, metric: Metric) -> Estimate:
+    """A metric of some confusion rows minus that of others on the same pairs, with its interval."""
 
     def gap(sums: Array) -> Array:
-        return metrics.macro_f1(sums[..., :4]) - metrics.macro_f1(sums[..., 4:])
+        return metric(sums[..., :4]) - metric(sums[..., 4:])
 
     if not len(rows):
         return Estimate(why_not=NO_PAIRS)
-    by_group = summed(np.hstack([rows, leader]), groups)
+    by_group = summed(np.hstack([rows, other]), groups)
     tp, fp, fn, tn = by_group[:, :4].T
-    return _estimate(by_group, gap, _SIGNED, _groups_by_class(tp + fn, tn + fp))
+    low, high = _SCALES.get(metric, _SIGNED)
+    return _estimate(by_group, gap, (low - high, high - low), _groups_by_class(tp + fn, tn + fp))

@@ -7,7 +7,7 @@ from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.labels.verdicts import Answer, Verdicts
 from rubricjudge.audit.results import Confusion, Disagreement, TaskAgreement
 from rubricjudge.audit.stats import estimates, metrics
-from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion, from_sums
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.criterion import Criterion
@@ -60,14 +60,11 @@ class Comparison:
         }
 
     def _gap_to_raters(self) -> Estimate:
-        def gap(sums: Array) -> Array:
-            return metrics.kappa(sums[..., :4]) - metrics.kappa(sums[..., 4:])
-
         people, both = self.people, self.people.shared & self.settled
         if not both.any():
             return Estimate(why_not="no settled pair has labels from two raters")
-        rows = np.hstack([self.pairwise, metrics.peer_rows(people.met, people.unmet)])
-        return from_sums(rows[both], people.groups[both], gap, (-2, 2))
+        peers = metrics.peer_rows(people.met[both], people.unmet[both])
+        return estimates.paired_gap(self.pairwise[both], peers, people.groups[both], metrics.kappa)
 
     def _weighted_kappa(self) -> Estimate:
         people = self.people
