@@ -56,18 +56,18 @@ OUTCOMES: dict[str, Callable[[JudgeAudit], object]] = {
 }
 CASES: dict[str, Callable[[], JudgeAudit]] = {
     "good; 100 tasks, 5 criteria": lambda: audited(100, 5),
-    "good; 100 tasks, 40 criteria": lambda: audited(100, 40),
-    "good; 40 tasks, 40 criteria": lambda: audited(40, 40),
+    "good; 100 tasks, 30 criteria": lambda: audited(100, 30),
+    "good; 40 tasks, 30 criteria": lambda: audited(40, 30),
     "good; 100 tasks, each with its own 5": lambda: audited(100, 5, shared=False),
     "finds nothing on 1 of 5; 50 tasks": lambda: audited(50, 5, first=1),
-    "finds 40% on 1 of 40; 100 tasks": lambda: audited(100, 40, first=0.6),
+    "finds 40% on 1 of 30; 100 tasks": lambda: audited(100, 30, first=0.6),
     "finds 50% for 1 model of 4; 100 tasks, 5 criteria": lambda: audited(100, 5, pet=0.5),
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--trials", type=int, default=100)
     trials = parser.parse_args().trials
     print(f"| judge | {' | '.join(OUTCOMES)} |\n|---{'|---' * len(OUTCOMES)}|")
     for name, case in CASES.items():
