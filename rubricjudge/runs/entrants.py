@@ -37,6 +37,7 @@ class ReadRuns(NamedTuple):
     runs: list[Entrant]
     aliases: list[set[str]]
     warnings: list[str]
+    category: str | None
 
 
 def as_sources(given: Sequence[Any]) -> list[Source]:
@@ -71,7 +72,7 @@ def read_runs(
     for run, name in zip(runs, _names(sources, runs), strict=True):
         run.name = name
     aliases = [{s.stem, s.place, *run.models} for s, run in zip(sources, runs, strict=True)]
-    return ReadRuns(runs, aliases, [])
+    return ReadRuns(runs, aliases, [], category)
 
 
 def _unpacked(only: Any) -> Sequence[Any]:
@@ -140,7 +141,7 @@ def _split(source: Source, by: str | None, category: str | None, watch: Watcher 
     if len(runs) < 2:
         raise InputError(_why_one_run(source, by, list(runs), keys - {"id", "tag", by}))
     left = f"left out for having no {brief(by)}: {counted(len(unnamed), 'task')} ({some(unnamed)})"
-    return ReadRuns([*runs.values()], [set() for _ in runs], [left] if unnamed else [])
+    return ReadRuns([*runs.values()], [set() for _ in runs], [left] if unnamed else [], category)
 
 
 def _why_one_run(source: Source, by: str | None, names: list[str], keys: set[str]) -> str:

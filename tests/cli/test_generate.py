@@ -55,7 +55,9 @@ def test_all_of_a_task_survives_and_the_model_sees_only_the_prompt(fake, capsysb
     fake.script = [FakeReply("new\u2028中")]
     assert run(fake, output=()) == 0
     Path("piped.jsonl").write_bytes(capsysbinary.readouterr().out)
-    expected = load_tasks("tasks.jsonl")[0].model_copy(update={"response": "new\u2028中"})
+    expected = load_tasks("tasks.jsonl")[0].model_copy(
+        update={"response": "new\u2028中", "metadata": {"topic": 7, "model": "m"}}
+    )
     assert load_tasks("piped.jsonl") == [expected]
     assert fake.requests[0].body["messages"] == chat
 

@@ -81,7 +81,7 @@ def rank(
         sources, notes = as_sources(runs), [_JUDGES_RANKS] if labels is None else []
     labelled = None if labels is None else LabelledRuns(read_labels(labels, encoding))
     read = read_runs(sources, by, category, labelled.add if labelled else None)
-    board = Board(read.runs, category, metric)
+    board = Board(read.runs, read.category, metric)
     points, doubts = labelled.points(read, board.metric) if labelled else ([], [])
     found = board.leaderboard(points)
     warnings = [*read.warnings, *found.warnings, *doubts]
