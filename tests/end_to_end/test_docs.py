@@ -29,7 +29,7 @@ ELSEWHERE = re.compile(r"rubricjudge\.integrations|--ray |--batch\b|grade_batch"
 USERS_FILES = re.compile(
     r"past/|new/|report outputs/|--model OTHER|my-set/|dataset\.json|\.xlsx|--model local"
 )
-NEEDS_DATA = re.compile(r"summhay|mrbench|realsumm|ttcw")
+NEEDS_DATA = re.compile(r"summhay|mrbench|realsumm|ttcw|kqa")
 
 
 def blocks(page, language):

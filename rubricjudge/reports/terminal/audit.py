@@ -74,7 +74,8 @@ def _facts(manifest: Manifest) -> Iterable[str]:
         dev = sizes.dev_pairs
         splits = f" ({dev:,} dev, {sizes.pairs - dev:,} test)" if dev else ""
         yield counted(sizes.pairs, "pair") + splits
-        yield f"{sizes.download_bytes / 1e6:.0f} MB" if sizes.download_bytes else "bundled"
+        megabytes = sizes.download_bytes / 1e6
+        yield f"{megabytes:.{0 if megabytes >= 1 else 1}f} MB" if megabytes else "bundled"
     if manifest.stored_judges:
         yield counted(len(manifest.stored_judges), "stored judge")
 
