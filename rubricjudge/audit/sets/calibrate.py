@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rubricjudge.audit.labels.verdicts import read_judges
 from rubricjudge.audit.report import Audit
-from rubricjudge.audit.sets import healthbench, mrbench, own, probes, realsumm, summhay, ttcw
+from rubricjudge.audit.sets import healthbench, kqa, mrbench, own, probes, realsumm, summhay, ttcw
 from rubricjudge.audit.sets.download import fetch
 from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.sets.manifest import NAMES, read_manifest
@@ -21,6 +21,7 @@ _READERS = {
     "realsumm": realsumm.read,
     "ttcw": ttcw.read,
     "mrbench": mrbench.read,
+    "kqa": kqa.read,
     "healthbench": healthbench.read,
     "probes": probes.read,
 }

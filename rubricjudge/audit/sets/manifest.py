@@ -6,7 +6,7 @@ from rubricjudge.audit.results import Labeller
 from rubricjudge.model.base import Frozen
 from rubricjudge.model.bundled import bundled
 
-NAMES = ("summhay", "realsumm", "ttcw", "mrbench", "healthbench", "probes")
+NAMES = ("summhay", "realsumm", "ttcw", "mrbench", "kqa", "healthbench", "probes")
 
 _DEV_SHARE = 0.4
 

@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from rubricjudge.audit.sets import download, healthbench, mrbench, realsumm, summhay, ttcw
+from rubricjudge.audit.sets import download, healthbench, kqa, mrbench, realsumm, summhay, ttcw
 from rubricjudge.audit.sets.calibrate import load_set
 from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.sets.manifest import NAMES, File, Manifest, read_manifest
@@ -115,6 +115,29 @@ def test_mrbench_has_a_penalty_and_keeps_a_repeated_dialogue_in_one_group(tmp_pa
     assert [each.id for each in read.tasks[0].rubric if each.weight < 0] == ["reveals"]
     assert read.tasks[0].reference is None
     assert [label.label for label in read.labels[:3]] == ["yes", "partly", "neutral"]
+
+
+def test_kqa_gathers_an_answers_claims_and_requires_only_those_it_must_have(tmp_path):
+    rows = [
+        ",Question,llm_x,answer,claim,category_x,label_0,label_1,label_2",
+        '0,Tea?,bot,"Yes,\nhot.",Tea is hot,Must_have,Entailment,Neutral,Entailment',
+        "1,Milk?,other,No.,Milk is white,Must_have,Neutral,Neutral,Neutral",
+        '2,Tea?,bot,"Yes,\nhot.",Tea is cold,Nice_to_have,Contradiction,Neutral,Neutral',
+    ]
+    (tmp_path / "k.csv").write_bytes("\n".join(rows).encode())
+    read = kqa.read(TINY, [tmp_path / "k.csv"])
+    tea, milk = read.tasks
+    assert (tea.prompt, tea.response, tea.metadata) == ("Tea?", "Yes,\nhot.", {"model": "bot"})
+    assert tea.group != milk.group
+    assert [(c.tags, c.required) for c in tea.rubric] == [
+        (("must_have",), True),
+        (("nice_to_have",), False),
+    ]
+    assert answers(read)[1:4] == [
+        ("c1", "unmet", "physician1"),
+        ("c1", "met", "physician2"),
+        ("c2", "unmet", "physician0"),
+    ]
 
 
 def test_healthbench_gathers_a_replys_rows_and_groups_by_conversation(write_jsonl):

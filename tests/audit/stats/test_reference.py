@@ -1,11 +1,13 @@
 """Our figures on the public sets, against those from scikit-learn and krippendorff."""
 
+import csv
 import json
 import os
 from collections import Counter
 from functools import cache
 from pathlib import Path
 
+import krippendorff
 import pytest
 
 from rubricjudge.audit.agreement import audit
@@ -108,7 +110,25 @@ def test_mrbench():
     assert given["reveals", "no"] == right["labels"]["Revealing_of_the_Answer"]["No"]
 
 
-@pytest.mark.parametrize("name", ["summhay", "realsumm", "ttcw", "mrbench"])
+def test_kqa():
+    with (REFERENCE.parent / "kqa" / read_manifest("kqa").files[0].path).open(
+        encoding="utf-8"
+    ) as f:
+        rows = list(csv.DictReader(f))
+    labelled = whole("kqa")
+    all_met = [
+        make_grade(task, [Verdict.of_value(each.id, 1) for each in task.rubric])
+        for task in labelled.tasks
+    ]
+    found = audit(all_met, labelled.labels)
+    raters = [[int(row[f"label_{n}"] == "Entailment") for row in rows] for n in range(3)]
+    assert found.humans.alpha == exactly(krippendorff.alpha(raters, level_of_measurement="nominal"))
+    [judge] = found.judges
+    assert judge.confusion.tp == sum(row["majority_label"] == "Entailment" for row in rows)
+    assert {tag.name: tag.pairs for tag in judge.by_tag} == {"must_have": 217, "nice_to_have": 182}
+
+
+@pytest.mark.parametrize("name", ["summhay", "realsumm", "ttcw", "mrbench", "kqa"])
 def test_the_manifests_sizes_are_true(name):
     labelled = whole(name)
     sizes, groups = labelled.manifest.sizes, {task.group for task in labelled.tasks}
