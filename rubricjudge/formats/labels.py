@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from functools import lru_cache
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,15 @@ from rubricjudge.formats.layouts.columns import (
     only,
     titles_of,
 )
-from rubricjudge.formats.layouts.wide_labels import criterion_columns
+from rubricjudge.formats.layouts.task_labels import (
+    COMMENT_COLUMNS,
+    WHOLE_TASK_COLUMNS,
+    is_bookkeeping,
+    may_name_criteria,
+    names_whole_task,
+    validate_no_hidden_criterion,
+)
+from rubricjudge.formats.layouts.wide_labels import criterion_columns, feedback_column
 from rubricjudge.formats.readers.records import Record, as_object, read_records
 from rubricjudge.formats.readers.scalars import is_blank, plain_key
 from rubricjudge.formats.readers.text import file_name
@@ -35,8 +42,9 @@ _OTHER_NAMES = {
     "label": ("human_label", "verdict", "status"),
     "rater": ("rater_id", "annotator", "annotator_id", "judge"),
 }
-_REQUIRED = ("task_id", "criterion", "label")
-LABEL_COLUMNS = frozenset(_FIELDS).union(*_OTHER_NAMES.values())
+_REQUIRED = ("task_id", "label")
+_OWN_COLUMNS = frozenset(_FIELDS).union(*_OTHER_NAMES.values())
+LABEL_COLUMNS = _OWN_COLUMNS.union(WHOLE_TASK_COLUMNS)
 
 
 def load_labels(
@@ -45,7 +53,9 @@ def load_labels(
     """Read a table with the columns `task_id`, `criterion`, `label` and, optionally, `rater`.
 
     In place of `criterion` and `label`, it may have a column for each criterion, titled by its id
-    or its text.
+    or its text. A label with no criterion is about its whole task: a thumb or a rating. So is one
+    under a title such as `rating` or `thumbs`, which it keeps as its `criterion`, unless the judged
+    rubric has a criterion of that name.
 
     Args:
         path: A CSV, JSONL, xlsx or Parquet file.
@@ -70,7 +80,7 @@ def load_labels(
     mapped = checked_columns(columns, (*_FIELDS, "ignore"))
     names = ColumnMap(only(mapped, _FIELDS))
     records = read_records(path, columns=LABEL_COLUMNS | titles_of(columns), encoding=encoding)
-    rows = (_renamed(record, names) for record in records)
+    rows = [_renamed(record, names) for record in records]
     labels = [_label(row) for row in _one_label_each(rows, ignored_titles(mapped))]
     given = [label for label in labels if label is not None]
     if not given:
@@ -95,25 +105,55 @@ def _renamed(record: Record, names: ColumnMap) -> Record:
     return Record(row, record.place)
 
 
-def _one_label_each(rows: Iterator[Record], ignored: set[str]) -> Iterator[Record]:
-    """Split up the rows of a table that has a column for each criterion."""
-    first = list(islice(rows, 1))
-    titles = {plain_key(title) for record in first for title in record.data}
-    long_form = (*_OTHER_NAMES["criterion"], "criterion", "human_label", "verdict", "label")
-    if not first or not titles.isdisjoint(long_form):
-        yield from chain(first, rows)
+def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record]:
+    """Split up the rows of a table that has no criterion column, into one for each label."""
+    rows = [record.data for record in records]
+    titles = list(dict.fromkeys(title for row in rows for title in row))
+    if not rows or any(plain_key(t) in ("criterion", *_OTHER_NAMES["criterion"]) for t in titles):
+        yield from records
         return
-    records = [*first, *rows]
-    every = dict.fromkeys(title for record in records for title in record.data)
-    with located(first[0].place):
-        own = _columns((*every, "criterion", "label"))
-        others = {*own.values(), *(t for t in every if plain_key(t) in ignored | LABEL_COLUMNS)}
-        criteria = criterion_columns([record.data for record in records], others)
+    with located(records[0].place):
+        own, criteria = _layout(rows, [t for t in titles if plain_key(t) not in ignored])
     for record in records:
         shared = {field: record.data.get(title) for field, title in own.items()}
+        if "label" in own:
+            yield Record(shared, record.place)
         for title in criteria:
             row = shared | {"criterion": title, "label": record.data.get(title)}
+            # A comment on the whole task is no reason for one criterion's label.
+            if plain_key(own.get("reason", "")) != "reason" and not names_whole_task(title):
+                row["reason"] = None
             yield Record(row, f"{record.place}, column {brief(title)}")
+
+
+def _layout(rows: list[dict[str, Any]], titles: list[str]) -> tuple[dict[str, str], list[str]]:
+    """The column of each of our fields, and the columns whose titles say what their labels are on."""
+    plain = {plain_key(title): title for title in titles}
+    own = dict(_columns((*titles, *([] if "label" in plain else ["label"]))))
+    del own["label"]
+    # A `status` beside other columns is likelier the row's own than a label.
+    named = (plain[name] for name in ("label", "human_label", "verdict") if name in plain)
+    rest = [t for t in titles if plain_key(t) not in _OWN_COLUMNS]
+    if label := next(named, None) or feedback_column(rows, rest):
+        own["label"] = label
+        rest = [title for title in rest if title != label]
+    criteria = criterion_columns(rows, rest)
+    whole = [title for title in criteria if names_whole_task(title)]
+    if not (label or criteria):
+        raise InputError(
+            f"there is no criterion or label column among {brief(titles)}; name them with --map "
+            "criterion=COLUMN and --map label=COLUMN, or give each criterion a column of its own"
+        )
+    if label or whole:
+        comments = [
+            plain[n] for n in COMMENT_COLUMNS if n in plain and plain[n] not in (label, *whole)
+        ]
+        own = ({"reason": comments[0]} if comments else {}) | own
+        unknown = [t for t in rest if t not in (*whole, *comments) and not is_bookkeeping(t)]
+        validate_no_hidden_criterion(
+            rows, own, [t for t in unknown if label or may_name_criteria(t)]
+        )
+    return own, criteria
 
 
 def _label(record: Record) -> Label | None:
@@ -127,6 +167,7 @@ def _label(record: Record) -> Label | None:
             if name not in given:
                 raise InputError(f"the {name} is blank; fill it in on every labelled row")
         values: dict[str, Any] = {name: _value(name, cell) for name, cell in given.items()}
+        values.setdefault("criterion", values.get("criterion_text"))
         return Label(**values, place=record.place)
 
 

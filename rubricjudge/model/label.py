@@ -1,4 +1,4 @@
-"""One rater's answer on one criterion of one task."""
+"""One rater's answer on one criterion of one task, or on a whole task."""
 
 from dataclasses import KW_ONLY, dataclass, field
 
@@ -8,15 +8,16 @@ from rubricjudge.model.task import Task
 
 @dataclass(frozen=True, slots=True)
 class Label:
-    """One rater's answer on one criterion of one task: a row of a labels table.
+    """One rater's answer on one criterion of one task, or on a whole task: a row of a table.
 
     Another tool's verdicts can be audited in the same form, with the judge's name as `rater`.
 
     Attributes:
         task_id: The task's id.
-        criterion: The criterion's id or its text.
+        criterion: The criterion's id or its text, or None for a label on the whole task.
         label: A bool, a value in 0..1, a word such as `yes` or `unmet`, or a level's name. None is
-            no label. On a penalty, met means that the bad thing happened.
+            no label. On a penalty, met means that the bad thing happened. On a whole task: a thumb,
+            such as `up`, `bad`, True or -1; or a rating, of which a higher one is better.
         rater: Who gave it. Labels without one count as one rater each.
         sample: Which response it is about, if the task has several.
         group: The group to resample its task with, if the task has none of its own.
@@ -33,11 +34,12 @@ class Label:
         from rubricjudge.audit import Label
 
         labels = [Label("task-1", "c1", True, "ana"), Label("task-1", "States the dose", "no")]
+        thumbs = [Label("task-1", None, "down", reason="Too vague")]
         ```
     """
 
     task_id: str
-    criterion: str
+    criterion: str | None
     label: str | bool | float | None
     rater: str | None = None
     _: KW_ONLY

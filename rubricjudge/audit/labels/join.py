@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from rubricjudge.audit.labels.rewording import why_not_reworded
 from rubricjudge.audit.labels.values import (
     PASS_OR_FAIL,
     condition_id,
@@ -13,6 +14,7 @@ from rubricjudge.audit.labels.values import (
     word_of,
 )
 from rubricjudge.display.text import counted
+from rubricjudge.formats.layouts.task_labels import names_whole_task
 from rubricjudge.formats.readers.scalars import is_blank
 from rubricjudge.judging.files.disk import Changed, find_entries
 from rubricjudge.model.base import brief
@@ -43,12 +45,14 @@ class Joined:
         unmatched: The labels whose task or criterion wasn't found.
         warnings: Notes on labels that may have been misread.
         matched: The labels behind `votes`, in the same order.
+        whole: The labels that are about whole tasks, which `whole.py` reads.
     """
 
     votes: dict[Key, list[Vote]]
     unmatched: list[Label]
     warnings: list[str]
     matched: dict[Key, list[Label]]
+    whole: list[Label] = field(default_factory=list)
 
 
 @dataclass
@@ -62,6 +66,7 @@ class Entry:
     other_hashes: set[str] = field(default_factory=set)
     criteria: dict[str, Criterion] = field(default_factory=dict)
     _named: dict[str, list[Criterion]] = field(default_factory=dict)
+    _rewordings: set[tuple[str, str]] = field(default_factory=set)  # of an id and another text
 
     @property
     def name(self) -> str:
@@ -75,8 +80,18 @@ class Entry:
         for name in {squeezed(criterion.id), squeezed(criterion.text)}:
             self._named.setdefault(name, []).append(criterion)
 
-    def find(self, name: str) -> Criterion | None:
-        found = self._named.get(squeezed(name), ())
+    def reword(self, new: Criterion) -> None:
+        """Accept another judge's text for a criterion, unless it looks like another criterion."""
+        old = self.criteria[new.id]
+        if self._is_worded(old, new.text):
+            return
+        if why := why_not_reworded(old, new, self.criteria.values()):
+            raise self._other_text(old, new.text, why)
+        self._rewordings.add((old.id, squeezed(new.text)))
+        self._named.setdefault(squeezed(new.text), []).append(old)
+
+    def find(self, name: str | None) -> Criterion | None:
+        found = () if name is None else self._named.get(squeezed(name), ())
         if len(found) > 1:
             ids = " or ".join(brief(criterion.id) for criterion in found)
             raise InputError(
@@ -96,19 +111,32 @@ class Entry:
             )
 
     def validate_same_text(self, criterion: Criterion, text: str | None) -> None:
-        text_is_known = self.task is not None or criterion.text != criterion.id
-        if text and text_is_known and squeezed(text) != squeezed(criterion.text):
-            raise InputError(
-                f"criterion {brief(criterion.id)} of task {brief(self.name)} is {brief(text)} "
-                f"here, but was judged as {brief(criterion.text)}; use the same rubric for both"
-            )
+        if text and not self._is_worded(criterion, text):
+            raise self._other_text(criterion, text, "use the same rubric for both")
+
+    def _is_worded(self, criterion: Criterion, text: str) -> bool:
+        if self.task is None and criterion.text == criterion.id:  # a table that gave no text
+            return True
+        text = squeezed(text)
+        return text == squeezed(criterion.text) or (criterion.id, text) in self._rewordings
+
+    def _other_text(self, criterion: Criterion, text: str, cure: str) -> InputError:
+        return InputError(
+            f"criterion {brief(criterion.id)} of task {brief(self.name)} is {brief(text)} "
+            f"here, but was judged as {brief(criterion.text)}; {cure}"
+        )
 
 
 class Catalog:
-    """The judged tasks, to look labels up in."""
+    """The judged tasks, to look labels up in.
 
-    def __init__(self) -> None:
+    With `rewording`, judges may give one id different texts, and the first stands for them all.
+    """
+
+    def __init__(self, *, rewording: bool = False) -> None:
+        self.rewording = rewording
         self._by_id: dict[str, dict[int | None, Entry]] = {}
+        self._is_criterion: dict[str, bool] = {}
 
     def entry(self, id: str, sample: int | None) -> Entry:
         """The entry under exactly this id and sample, which is made if there is none."""
@@ -124,11 +152,29 @@ class Catalog:
         entry.validate_same_response(digest, task.messages_hash)
         entry.other_hashes.update(filter(None, (digest, task.messages_hash)))
         entry.task, entry.response_hash = entry.task or task, entry.response_hash or digest
+        known = [criterion for criterion in task.rubric if criterion.id in entry.criteria]
         for criterion in task.rubric:
-            if criterion.id in entry.criteria:
-                entry.validate_same_text(entry.criteria[criterion.id], criterion.text)
-            else:
+            if criterion.id not in entry.criteria:
                 entry.add(criterion)
+        for criterion in known:
+            if self.rewording:
+                entry.reword(criterion)
+            entry.validate_same_text(entry.criteria[criterion.id], criterion.text)
+
+    def is_for_whole_task(self, label: Label) -> bool:
+        """Whether it names no criterion, or has a name such as `rating` that no criterion has.
+
+        Ask only once every task has been added.
+        """
+        if is_blank(label.criterion):
+            return True
+        name = squeezed(label.criterion)
+        if name not in self._is_criterion:
+            entries = (entry for samples in self._by_id.values() for entry in samples.values())
+            self._is_criterion[name] = not names_whole_task(name) or any(
+                entry.find(name) for entry in entries
+            )
+        return not self._is_criterion[name]
 
     def find_task(self, label: Label) -> Entry | None:
         samples = self._by_id.get(label.task_id) or self._by_id.get(squeezed(label.task_id), {})
@@ -170,6 +216,9 @@ class Catalog:
 
     def _join_one(self, label: Label, joined: Joined) -> str | None:
         """Returns what is doubtful about the label, if anything."""
+        if self.is_for_whole_task(label):
+            joined.whole.append(label)
+            return None
         found = self.find(label)
         if found is None:
             joined.unmatched.append(label)
@@ -200,15 +249,37 @@ def _add_vote(joined: Joined, key: Key, label: Label, value: float) -> bool:
 
 
 def join_labels(grades: Iterable[Grade], labels: Iterable[Label]) -> Joined:
-    """Match labels to graded criteria. Labels with no rater count as one rater each."""
+    """Match labels to graded criteria. Labels with no rater count as one rater each.
+
+    This is for work that has no use for labels on whole tasks, so it warns of them, and refuses
+    them if there are no others.
+    """
     catalog = Catalog()
     for grade in grades:
         catalog.add_task(grade.task)
-    return catalog.join(labels)
+    joined = catalog.join(labels)
+    if joined.whole:
+        joined.warnings.append(whole_left_out(joined))
+    return joined
+
+
+def whole_left_out(joined: Joined) -> str:
+    """The warning that labels on whole tasks go unused. Raises `InputError` if no other matched."""
+    found = (
+        f"{counted(len(joined.whole), 'label')} on whole tasks (first: {place_of(joined.whole[0])})"
+    )
+    cure = "a plain  rubricjudge audit  compares them with the judge"
+    if not joined.votes:
+        raise InputError(
+            f"this needs labels on graded criteria, and there are only {found}; {cure}, and  "
+            "rubricjudge label GRADES  makes labels on criteria"
+        )
+    return f"this uses labels on criteria, and leaves out {found}; {cure}"
 
 
 def place_of(label: Label) -> str:
-    return label.place or f"task {brief(label.task_id)}, criterion {brief(label.criterion)}"
+    criterion = "" if label.criterion is None else f", criterion {brief(label.criterion)}"
+    return label.place or f"task {brief(label.task_id)}{criterion}"
 
 
 def _doubt(label: Label, value: float, criterion: Criterion) -> str | None:

@@ -1,6 +1,5 @@
 """A label as someone typed it, read as a value in 0..1."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from math import isfinite
 
@@ -42,22 +41,18 @@ def says_not_applicable(label: object, criterion: Criterion | None = None) -> bo
     return word_of(label) in (*_NOT_APPLICABLE, own) and level_value(label, criterion) is None
 
 
-def shared_scale(*sides: Iterable[object]) -> dict[str, float]:
-    """Map ratings such as 1 to 5 onto 0..1, lowest first. Empty unless all sides share a scale.
+def is_yes_or_no(label: object) -> bool:
+    return word_of(label) in _WORDS
 
-    They share one if each side's highest rating is above 1, and above 55% of the highest of all. So
-    a stray 2 among 0s and 1s, or marks out of 5 beside marks out of 10, are still refused.
-    """
-    try:
-        ratings = [{word: float(word) for word in map(word_of, side)} for side in sides]
-    except ValueError:
-        return {}
-    numbers = {word: number for side in ratings for word, number in side.items()}
-    tops = [max(side.values(), default=0) for side in ratings]
-    low, high = min(numbers.values(), default=0), max(tops)
-    if not all(map(isfinite, numbers.values())) or low == high or min(tops) <= max(1, 0.55 * high):
-        return {}
-    return {word: (numbers[word] - low) / (high - low) for word in sorted(numbers, key=float)}
+
+def number_of(label: object) -> float | None:
+    """A label that is a finite number, with a decimal point or comma."""
+    word = word_of(label).replace("\u2212", "-")
+    with suppress(ValueError):
+        number = float(word.replace(",", "."))
+        if isfinite(number) and not ("," in word and is_ambiguous_number(word)):
+            return number
+    return None
 
 
 def read_answers(label: object, criterion: Criterion) -> list[tuple[str, float]]:
@@ -81,10 +76,8 @@ def read_value(label: object, criterion: Criterion) -> float:
     word = word_of(label)
     if word in _WORDS:
         return _WORDS[word]
-    with suppress(ValueError):
-        number = float(word.replace(",", "."))
-        if 0 <= number <= 1 and not ("," in word and is_ambiguous_number(word)):
-            return number
+    if (number := number_of(label)) is not None and 0 <= number <= 1:
+        return number
     if word in _NOT_APPLICABLE:
         raise InputError(
             f"the label {brief(label)} is only for a criterion with a condition; "

@@ -9,20 +9,29 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rubricjudge.audit.labels.join import Catalog, Key, place_of
+from rubricjudge.audit.labels.outcomes import (
+    Outcome,
+    graded_outcome,
+    is_of_whole_tasks,
+    may_be_whole,
+    stated_outcomes,
+)
+from rubricjudge.audit.labels.scales import Levels, Scales
 from rubricjudge.audit.labels.values import (
     condition_id,
     level_value,
     read_answers,
     says_not_applicable,
-    shared_scale,
     squeezed,
     word_of,
 )
+from rubricjudge.audit.labels.whole import TaskKey
 from rubricjudge.audit.results import Pair
 from rubricjudge.formats import grades
 from rubricjudge.formats.labels import LABEL_COLUMNS, load_labels
 from rubricjudge.formats.layouts import clbench
 from rubricjudge.formats.readers.records import as_object, read_records
+from rubricjudge.formats.readers.scalars import is_blank
 from rubricjudge.model.base import brief, located
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -32,7 +41,6 @@ from rubricjudge.model.task import Task
 
 Source = str | os.PathLike[str] | Iterable[Grade] | Iterable[Label]
 Judged = Source | Iterable[Source] | Mapping[str, Source]
-_Scale = tuple[tuple[str, float], ...]
 
 _UNKNOWN = {"", "error", "undecided", "skipped", "unknown", "cannot_assess"}
 
@@ -51,7 +59,8 @@ class Verdicts:
 
     A table's `rows` are matched to criteria later, and become `answers`. Those that match no
     criterion become `strays`. A criterion that doesn't apply is in `not_applicable`, and only its
-    condition has an answer.
+    condition has an answer. `outcomes` are those that the source states; a table's rows about whole
+    tasks become those. `texts` has a table's own wording of a criterion, where it gives one.
     """
 
     name: str
@@ -63,6 +72,8 @@ class Verdicts:
     not_applicable: set[Key] = field(default_factory=set)
     cost_per_1000: float | None = None
     warnings: list[str] = field(default_factory=list)
+    outcomes: dict[TaskKey, Outcome] = field(default_factory=dict)
+    texts: dict[Key, str] = field(default_factory=dict)
 
     def add(self, task: Task, answers: Mapping[str, Answer]) -> None:
         """`answers` are by the id of a criterion, or of its condition."""
@@ -80,40 +91,68 @@ class Verdicts:
 def read_judges(
     judged: Judged, labels: Iterable[Label], encoding: str | None = None
 ) -> tuple[list[Verdicts], Catalog]:
+    """Judges may word a criterion differently only if there are labels to hold both to."""
+    given = list(labels)
     judges = [
         judge for name, source in _sources(judged) for judge in _named(name, source, encoding)
     ]
     if not judges:
         raise InputError("there is no judge to audit; give grades, or a table of verdicts")
     _tell_apart(judges)
-    catalog = Catalog()
+    catalog = Catalog(rewording=bool(given))
     for judge in judges:
         with located(judge.path or judge.name):
             for task in judge.tasks:
                 catalog.add_task(task)
-    scale = () if any(judge.tasks for judge in judges) else _scale(judges, labels)
+    _read_tables(judges, given, catalog)
+    return judges, catalog
+
+
+def _read_tables(judges: list[Verdicts], labels: list[Label], catalog: Catalog) -> None:
+    on_tasks = [_take_whole_rows(judge, labels) for judge in judges]
+    scales = Scales({} if any(judge.tasks for judge in judges) else _sides(judges, labels))
+    judges[0].warnings += scales.warnings
     everyone = (*labels, *(row for judge in judges for row in judge.rows))
     conditional = {squeezed(row.criterion) for row in everyone if says_not_applicable(row.label)}
     for judge in judges:
         for row in judge.rows:
             try:
-                _match(row, judge, catalog, scale, conditional)
+                _match(row, judge, catalog, scales.of(row), conditional)
             except InputError as error:
                 raise InputError(f"{place_of(row)}: {error}") from None
-    return judges, catalog
+    for judge, rows in zip(judges, on_tasks, strict=True):
+        known = [row for row in rows if not _is_unknown(row)]
+        judge.outcomes |= stated_outcomes(rows, known, catalog, judge.warnings)
 
 
-def _scale(judges: list[Verdicts], labels: Iterable[Label]) -> _Scale:
-    """Infer the levels of ratings such as 1 to 5, when there are only tables and so no rubric."""
-    sides = [labels, *(judge.rows for judge in judges)]
-    rated = ([row.label for row in side if not _is_unknown(row)] for side in sides)
-    levels = shared_scale(*([x for x in side if not says_not_applicable(x)] for side in rated))
-    if levels:
-        low, *_, high = levels
-        judges[0].warnings.append(
-            f"the ratings are read as one scale, from {low} to {high}; only {high} counts as met"
+def _take_whole_rows(judge: Verdicts, labels: list[Label]) -> list[Label]:
+    """Remove and return a table's verdicts on whole tasks."""
+    if is_of_whole_tasks(judge.rows, labels):
+        whole, judge.rows = judge.rows, []
+        return whole
+    whole = [row for row in judge.rows if is_blank(row.criterion)]
+    if whole and not any(map(may_be_whole, labels)):
+        raise InputError(
+            f"{place_of(whole[0])}: this verdict names no criterion, and there are no labels on "
+            "whole tasks to compare it with; give it a criterion"
         )
-    return tuple(levels.items())
+    judge.rows = [row for row in judge.rows if not is_blank(row.criterion)]
+    return whole
+
+
+def _sides(judges: list[Verdicts], labels: list[Label]) -> dict[str, list[Label]]:
+    """The rows that say what the judged criteria's scales are, by whose they are."""
+    rows = (row for judge in judges for row in judge.rows)
+    judged = {
+        squeezed(name)
+        for row in rows
+        for name in (row.criterion, row.criterion_text)
+        if name is not None
+    }
+    on_judged = [
+        each for each in labels if each.criterion is not None and squeezed(each.criterion) in judged
+    ]
+    return {"the labels": on_judged} | {brief(judge.name): judge.rows for judge in judges}
 
 
 def _is_unknown(row: Label) -> bool:
@@ -185,6 +224,7 @@ def _from_grades(graded: Iterable[Grade], path: str = "") -> Verdicts:
     models, usages = set(), []
     for grade in graded:
         judge.add(grade.task, dict(_answers_in(grade)))
+        judge.outcomes[grade.task.id, grade.task.sample] = graded_outcome(grade)
         models.add(str(grade.judge.get("model") or judge.name))
         usages.append(grade.usage)
     if len(models) == 1:
@@ -241,7 +281,7 @@ def _from_table(rows: list[Label], path: str = "") -> list[Verdicts]:
 
 
 def _match(
-    row: Label, judge: Verdicts, catalog: Catalog, scale: _Scale, conditional: set[str]
+    row: Label, judge: Verdicts, catalog: Catalog, scale: Levels, conditional: set[str]
 ) -> None:
     """Add a table's row to its judge's answers.
 
@@ -254,9 +294,14 @@ def _match(
     if entry.task is None and entry.find(row.criterion) is None:
         id = squeezed(row.criterion)
         entry.add(_bare_criterion(id, row.criterion_text or id, scale, id in conditional))
+    if row.criterion_text and (known := entry.find(row.criterion)):
+        judge.texts[entry.id, entry.sample, known.id] = row.criterion_text
+        if catalog.rewording:
+            entry.reword(known.model_copy(update={"text": row.criterion_text}))
     found = catalog.find(row)
     if found is None:
-        judge.strays.append(Pair(task_id=entry.id, sample=entry.sample, criterion=row.criterion))
+        name = str(row.criterion)
+        judge.strays.append(Pair(task_id=entry.id, sample=entry.sample, criterion=name))
         return
     answers = _said(row, found[1])
     if found[1].id not in answers:
@@ -280,6 +325,6 @@ def _said(row: Label, criterion: Criterion) -> dict[str, Answer]:
 
 
 @lru_cache(maxsize=4096)
-def _bare_criterion(id: str, text: str, scale: _Scale, is_conditional: bool) -> Criterion:
+def _bare_criterion(id: str, text: str, scale: Levels, is_conditional: bool) -> Criterion:
     when = f"{text} applies" if is_conditional else None
     return Criterion(text, id=id, levels=dict(scale) or None, when=when)

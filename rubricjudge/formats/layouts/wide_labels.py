@@ -1,35 +1,48 @@
 """Labels with a column for each criterion, as a survey or a spreadsheet has them."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rubricjudge.formats.layouts.thumbs import thumb_of
 from rubricjudge.formats.readers.scalars import is_blank, is_prose, plain_key
-from rubricjudge.model.base import brief
-from rubricjudge.model.errors import InputError
 
 # Columns that such tables carry for the rater to read, or that their tools add.
 _NEVER_CRITERIA = (
     *("prompt", "question", "input", "response", "answer", "output", "text", "reference"),
     *("model", "timestamp", "date", "comment", "comments", "note", "notes", "format"),
     *("remark", "remarks", "feedback", "explanation", "rationale", "justification"),
+    *("user_id", "session_id", "trace_id", "conversation_id", "message_id", "feedback_id"),
+    *("created_at", "updated_at", "user_comment", "feedback_text", "feedback_comment"),
 )
+_RATING = re.compile(r"\s*[-+]?\d[\d.,/]*\s*")
 
 
-def criterion_columns(rows: Sequence[Mapping[str, Any]], others: Collection[str]) -> list[str]:
-    """The titles of the columns that hold labels. `others` are those that hold other fields."""
-    titles = dict.fromkeys(title for row in rows for title in row)
-    found = [
+def criterion_columns(rows: Sequence[Mapping[str, Any]], titles: Sequence[str]) -> list[str]:
+    """Those of `titles` whose columns hold labels."""
+    return [
         title
         for title in titles
-        if title not in others and plain_key(title) not in _NEVER_CRITERIA
-        if _holds_labels([row[title] for row in rows if not is_blank(row.get(title))])
+        if plain_key(title) not in _NEVER_CRITERIA and _holds_labels(_cells(rows, title))
     ]
-    if not found:
-        raise InputError(
-            f"there is no criterion column among {brief(list(titles))}; add one, name it with "
-            "--map criterion=COLUMN, or give each criterion a column of its own"
-        )
-    return found
+
+
+def feedback_column(rows: Sequence[Mapping[str, Any]], titles: Sequence[str]) -> str | None:
+    """The column titled `feedback`, if it holds thumbs or ratings and not remarks.
+
+    Beside other labels, a remark such as "good" is common, so then every cell must be a label.
+    """
+    title = next((title for title in titles if plain_key(title) == "feedback"), None)
+    if title is None:
+        return None
+    cells = _cells(rows, title)
+    labels = sum(thumb_of(cell) is not None or bool(_RATING.fullmatch(str(cell))) for cell in cells)
+    is_alone = not criterion_columns(rows, titles)
+    return title if labels and (labels == len(cells) or is_alone) else None
+
+
+def _cells(rows: Sequence[Mapping[str, Any]], title: str) -> list[object]:
+    return [row[title] for row in rows if not is_blank(row.get(title))]
 
 
 def _holds_labels(cells: Sequence[object]) -> bool:

@@ -1,0 +1,134 @@
+"""What an audit has besides met or not on criteria: levels, rewordings and whole tasks."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rubricjudge.audit.figures import Confusion
+from rubricjudge.audit.labels.join import Catalog, Joined, place_of
+from rubricjudge.audit.labels.verdicts import Verdicts
+from rubricjudge.audit.labels.whole import TaskLabels, read_task_labels
+from rubricjudge.audit.levels import level_warnings, with_levels
+from rubricjudge.audit.report import Audit
+from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, TaskAgreement
+from rubricjudge.audit.rewordings import rewording_warnings, rewordings, wordings_of
+from rubricjudge.audit.stats.estimates import Estimate, as_fields
+from rubricjudge.audit.whole.findings import some, whole_findings
+from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTasks
+from rubricjudge.audit.wording import listed
+from rubricjudge.display.text import counted
+from rubricjudge.model.base import Frozen, brief
+from rubricjudge.model.errors import InputError
+
+_NO_CELLS = Confusion(tp=0, fp=0, fn=0, tn=0)
+
+
+def with_additions(audit: Audit, judges: list[Verdicts], catalog: Catalog, joined: Joined) -> Audit:
+    """Complete an audit on criteria. Its figures and its conclusion stay as they are."""
+    reworded = rewordings(judges, catalog, joined)
+    audits = [
+        with_levels(_in_own_words(found, judge) if reworded else found, judge, catalog, joined)
+        for found, judge in zip(audit.judges, judges, strict=True)
+    ]
+    given = read_task_labels(joined.whole, catalog)
+    warnings = [*audit.warnings, *rewording_warnings(reworded), *given.warnings]
+    warnings += [text for each in audits for text in level_warnings(each)]
+    whole = None
+    if given.tasks:
+        whole, lost = whole_findings(judges, catalog, given, audit.focus)
+        warnings += [*_blank_criteria(given), *lost, *_rubric_doubts(audits, whole)]
+    changes = {"judges": audits, "rewordings": reworded, "whole_tasks": whole, "warnings": warnings}
+    return audit.model_copy(update=changes)
+
+
+def _in_own_words(found: JudgeAudit, judge: Verdicts) -> JudgeAudit:
+    """A disagreement shows the wording that this judge was given, and not the first judge's."""
+    texts = wordings_of(judge)
+    disagreements = [
+        each.model_copy(
+            update={"text": texts.get((each.task_id, each.sample, each.criterion), each.text)}
+        )
+        for each in found.disagreements
+    ]
+    return found.model_copy(update={"disagreements": disagreements})
+
+
+def _blank_criteria(given: TaskLabels) -> Iterator[str]:
+    """In a sheet, a blank criterion may also be a slip, or mean "as above"."""
+    labels = (each.label for said in given.tasks.values() for each in said)
+    if blank := [label for label in labels if label.place and label.criterion is None]:
+        yield (
+            f"read as about a whole task, for naming no criterion: {counted(len(blank), 'label')} "
+            f"(first: {place_of(blank[0])})"
+        )
+
+
+def _rubric_doubts(audits: Sequence[JudgeAudit], whole: WholeTasks) -> Iterator[str]:
+    pairs = zip(audits, whole.judges, strict=True)
+    if names := [a.name for a, b in pairs if a.trust in ("yes", "with_care") and b.trust == "no"]:
+        yield (
+            f"the verdicts of {listed(names)} agree with the labels on criteria, but not with those "
+            "on whole tasks; the rubric may miss what the raters care about"
+        )
+
+
+def of_whole_tasks(
+    judges: list[Verdicts],
+    catalog: Catalog,
+    joined: Joined,
+    labelled_by: Labeller,
+    focus: Sequence[str],
+) -> Audit:
+    """The audit when no label is on a criterion. Each judge's `trust` is that on whole tasks."""
+    given = read_task_labels(joined.whole, catalog)
+    if not given.tasks:
+        raise InputError(f"there is no label to compare; {'; '.join(given.warnings)}")
+    for judge in judges:
+        judged = list(dict.fromkeys([*judge.outcomes, *(key[:2] for key in judge.answers)]))
+        if given.tasks.keys().isdisjoint(judged):
+            raise InputError(
+                f"no label matches a verdict of {brief(judge.name)}. The labels are on whole tasks "
+                f"such as {some(list(given.tasks))}; the verdicts are on {some(judged)}. "
+                "Use the same task ids"
+            )
+    whole, lost = whole_findings(judges, catalog, given, focus)
+    reworded = rewordings(judges, catalog, joined)
+    warnings = [*(text for judge in judges for text in judge.warnings), *given.warnings, *lost]
+    if strays := list(dict.fromkeys(brief(label.criterion) for label in joined.unmatched)):
+        warnings.append(
+            f"left out for matching no judged criterion: the labels on {listed(strays)}"
+        )
+    return Audit(
+        judges=[_without_pairs(*each) for each in zip(whole.judges, judges, strict=True)],
+        humans=Humans(labels=0, pairs=0, shared_pairs=0, ties=0, raters=[], **_undefined(Humans)),
+        ranking=[],
+        warnings=[*warnings, *rewording_warnings(reworded)],
+        conclusion=whole.conclusion,
+        labelled_by=labelled_by,
+        focus=list(dict.fromkeys(focus)),
+        whole_tasks=whole,
+        rewordings=reworded,
+    )
+
+
+def _without_pairs(found: WholeTaskJudge, judge: Verdicts) -> JudgeAudit:
+    counts = ("pairs", "matched", "ties", "unknown", "unknown_share", "groups")
+    lists = ("by_tag", "by_criterion", "disagreements", "unmatched_labels", "unmatched_verdicts")
+    fields = _undefined(JudgeAudit, "cost_per_1000") | dict.fromkeys(counts, 0)
+    return JudgeAudit(
+        name=found.name,
+        trust=found.trust,
+        conclusion=found.conclusion,
+        cost_per_1000=judge.cost_per_1000,
+        confusion=_NO_CELLS,
+        macro_f1_bounds=None,
+        task_level=TaskAgreement(tasks=0, confusion=_NO_CELLS, **_undefined(TaskAgreement)),
+        alt_test=None,
+        **fields | {name: [] for name in lists},
+    )
+
+
+def _undefined(model: type[Frozen], *but: str) -> dict[str, Any]:
+    """Every figure of a model as None, with the reason."""
+    fields = model.model_fields.items()
+    names = [name for name, field in fields if field.annotation == float | None and name not in but]
+    return as_fields(dict.fromkeys(names, Estimate(why_not="no label is on a criterion")))

@@ -1,0 +1,1 @@
+"""Judges against labels for whole tasks: thumbs up and down, or ratings."""
