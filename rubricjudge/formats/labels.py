@@ -102,7 +102,7 @@ def _renamed(record: Record, names: ColumnMap) -> Record:
         if type(number := rest.get("format")) is int and number > FORMAT and not record.tabular:
             raise InputError(f"these labels have format {number}; upgrade rubricjudge")
     row = {key: cell for key, cell in rest.items() if plain_key(key) not in mapped} | mapped
-    return Record(row, record.place)
+    return record._replace(data=row)
 
 
 def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record]:
@@ -110,6 +110,7 @@ def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record
     rows = [record.data for record in records]
     titles = list(dict.fromkeys(title for row in rows for title in row))
     if not rows or any(plain_key(t) in ("criterion", *_OTHER_NAMES["criterion"]) for t in titles):
+        _validate_criteria_named(records)
         yield from records
         return
     with located(records[0].place):
@@ -124,6 +125,17 @@ def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record
             if plain_key(own.get("reason", "")) != "reason" and not names_whole_task(title):
                 row["reason"] = None
             yield Record(row, f"{record.place}, column {brief(title)}")
+
+
+def _validate_criteria_named(records: list[Record]) -> None:
+    """In a sheet that names criteria, a blank one is likelier a slip, or means "as above"."""
+    labels = [label for each in records if each.tabular and (label := _label(each))]
+    blank = [label for label in labels if label.criterion is None]
+    if blank and len(blank) < len(labels):
+        raise InputError(
+            f"{blank[0].place}: the criterion is blank; fill it in on every labelled row, and "
+            "write overall for a label on the whole task"
+        )
 
 
 def _layout(rows: list[dict[str, Any]], titles: list[str]) -> tuple[dict[str, str], list[str]]:

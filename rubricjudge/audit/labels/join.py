@@ -28,6 +28,10 @@ from rubricjudge.model.task import Task
 Key = tuple[str, int | None, str]  # a task's id, its sample and a criterion's id
 Vote = tuple[str | None, float]  # a rater and a value in 0..1
 
+_SAME_RUBRIC = (
+    "use the same rubric for both or, to compare two wordings, give  rubricjudge audit  the "
+    "grades under each"
+)
 _DOUBTS = {
     "penalty": "pass or fail on a penalty ({count}, first at {place}) is read as met or unmet: "
     "pass means that the bad thing happened",
@@ -112,7 +116,7 @@ class Entry:
 
     def validate_same_text(self, criterion: Criterion, text: str | None) -> None:
         if text and not self._is_worded(criterion, text):
-            raise self._other_text(criterion, text, "use the same rubric for both")
+            raise self._other_text(criterion, text, _SAME_RUBRIC)
 
     def _is_worded(self, criterion: Criterion, text: str) -> bool:
         if self.task is None and criterion.text == criterion.id:  # a table that gave no text
@@ -130,11 +134,10 @@ class Entry:
 class Catalog:
     """The judged tasks, to look labels up in.
 
-    With `rewording`, judges may give one id different texts, and the first stands for them all.
+    Judges may give one id different texts, and then the first stands for them all.
     """
 
-    def __init__(self, *, rewording: bool = False) -> None:
-        self.rewording = rewording
+    def __init__(self) -> None:
         self._by_id: dict[str, dict[int | None, Entry]] = {}
         self._is_criterion: dict[str, bool] = {}
 
@@ -146,7 +149,7 @@ class Catalog:
         return samples[sample]
 
     def add_task(self, task: Task) -> None:
-        """Add a task. If another judge already added it, the response and criteria must match."""
+        """Add a task. If another judge already added it, the response must match."""
         entry = self.entry(task.id, task.sample)
         digest = None if task.response is None else work_hash(task)
         entry.validate_same_response(digest, task.messages_hash)
@@ -157,9 +160,7 @@ class Catalog:
             if criterion.id not in entry.criteria:
                 entry.add(criterion)
         for criterion in known:
-            if self.rewording:
-                entry.reword(criterion)
-            entry.validate_same_text(entry.criteria[criterion.id], criterion.text)
+            entry.reword(criterion)
 
     def is_for_whole_task(self, label: Label) -> bool:
         """Whether it names no criterion, or has a name such as `rating` that no criterion has.

@@ -1,14 +1,38 @@
-"""Tells a criterion that was reworded from another that only has the same id."""
+"""Tells a criterion that was reworded from one that wasn't, and from another with its id."""
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from rubricjudge.audit.labels.values import squeezed
+from rubricjudge.audit.labels.values import condition_id, squeezed
 from rubricjudge.model.base import brief
-from rubricjudge.model.criterion import Criterion
+from rubricjudge.model.criterion import Criterion, in_full
+
+# For each pair that two judges word differently, the two wordings.
+Reworded = dict[tuple[str, int | None, str], tuple[str, str]]
 
 _AUTOMATIC_ID = re.compile(r"c\d+")
 _CLEARLY_NEARER = 0.2
+
+
+class Wording(NamedTuple):
+    """A criterion's text, and all that the judge was given of it, which a table doesn't record."""
+
+    text: str
+    full: str | None = None
+
+    def beside(self, other: "Wording") -> tuple[str, str] | None:
+        """This wording and the other, if they differ."""
+        two = (self.full, other.full) if self.full and other.full else (self.text, other.text)
+        return None if two[0] == two[1] or squeezed(two[0]) == squeezed(two[1]) else two
+
+
+def wordings_in(criterion: Criterion) -> dict[str, Wording]:
+    """By the id of the criterion, and of its condition."""
+    found = {criterion.id: Wording(criterion.text, in_full(criterion))}
+    if criterion.when:
+        found[condition_id(criterion.id)] = Wording(f"Condition: {criterion.when}")
+    return found
 
 
 def why_not_reworded(old: Criterion, new: Criterion, rubric: Iterable[Criterion]) -> str | None:

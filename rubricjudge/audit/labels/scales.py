@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from rubricjudge.audit.labels.join import place_of
 from rubricjudge.audit.labels.values import is_yes_or_no, number_of, squeezed, word_of
+from rubricjudge.audit.wording import listed
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
@@ -16,7 +17,6 @@ _Ends = tuple[float, float]
 
 _FEWEST_TASKS = 3  # the ratings of fewer say too little of where a criterion's own scale ends
 _STRAY_SHARE = 0.05
-_MOST_NAMED = 3
 
 
 @dataclass
@@ -177,5 +177,4 @@ def _unused_halves(rated: Mapping[str, _Ratings]) -> Iterator[str]:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(brief, names[:_MOST_NAMED])) + more
+    return listed([brief(name) for name in names])

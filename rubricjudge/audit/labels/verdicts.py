@@ -16,6 +16,7 @@ from rubricjudge.audit.labels.outcomes import (
     may_be_whole,
     stated_outcomes,
 )
+from rubricjudge.audit.labels.rewording import Reworded, Wording, wordings_in
 from rubricjudge.audit.labels.scales import Levels, Scales
 from rubricjudge.audit.labels.values import (
     condition_id,
@@ -27,6 +28,7 @@ from rubricjudge.audit.labels.values import (
 )
 from rubricjudge.audit.labels.whole import TaskKey
 from rubricjudge.audit.results import Pair
+from rubricjudge.audit.wording import listed
 from rubricjudge.formats import grades
 from rubricjudge.formats.labels import LABEL_COLUMNS, load_labels
 from rubricjudge.formats.layouts import clbench
@@ -60,7 +62,7 @@ class Verdicts:
     A table's `rows` are matched to criteria later, and become `answers`. Those that match no
     criterion become `strays`. A criterion that doesn't apply is in `not_applicable`, and only its
     condition has an answer. `outcomes` are those that the source states; a table's rows about whole
-    tasks become those. `texts` has a table's own wording of a criterion, where it gives one.
+    tasks become those. `reworded` has the `texts` that differ from an earlier judge's, by its name.
     """
 
     name: str
@@ -73,7 +75,8 @@ class Verdicts:
     cost_per_1000: float | None = None
     warnings: list[str] = field(default_factory=list)
     outcomes: dict[TaskKey, Outcome] = field(default_factory=dict)
-    texts: dict[Key, str] = field(default_factory=dict)
+    texts: dict[Key, Wording] = field(default_factory=dict)
+    reworded: dict[str, Reworded] = field(default_factory=dict)
 
     def add(self, task: Task, answers: Mapping[str, Answer]) -> None:
         """`answers` are by the id of a criterion, or of its condition."""
@@ -91,21 +94,41 @@ class Verdicts:
 def read_judges(
     judged: Judged, labels: Iterable[Label], encoding: str | None = None
 ) -> tuple[list[Verdicts], Catalog]:
-    """Judges may word a criterion differently only if there are labels to hold both to."""
-    given = list(labels)
     judges = [
         judge for name, source in _sources(judged) for judge in _named(name, source, encoding)
     ]
     if not judges:
         raise InputError("there is no judge to audit; give grades, or a table of verdicts")
     _tell_apart(judges)
-    catalog = Catalog(rewording=bool(given))
+    catalog = Catalog()
     for judge in judges:
         with located(judge.path or judge.name):
             for task in judge.tasks:
                 catalog.add_task(task)
-    _read_tables(judges, given, catalog)
+    _read_tables(judges, list(labels), catalog)
+    if judges[1:]:
+        _note_rewordings(judges)
     return judges, catalog
+
+
+def _note_rewordings(judges: list[Verdicts]) -> None:
+    """Each judge's wording of a pair is set against that of the first judge to have it."""
+    first: dict[Key, Verdicts] = {}
+    for judge in judges:
+        for task in judge.tasks:
+            for criterion in task.rubric:
+                wordings = wordings_in(criterion).items()
+                judge.texts |= {(task.id, task.sample, id): each for id, each in wordings}
+        for key, wording in judge.texts.items():
+            earlier = first.setdefault(key, judge)
+            if both := earlier.texts[key].beside(wording):
+                judge.reworded.setdefault(earlier.name, {})[key] = both
+        for name, reworded in judge.reworded.items():
+            ids = listed(list(dict.fromkeys(brief(id) for *_, id in reworded)))
+            judge.warnings.append(
+                f"the wording of {ids} differs between {name} and {judge.name}. Criteria are "
+                "matched by id, so if a meaning changed, give that criterion a new id"
+            )
 
 
 def _read_tables(judges: list[Verdicts], labels: list[Label], catalog: Catalog) -> None:
@@ -295,9 +318,8 @@ def _match(
         id = squeezed(row.criterion)
         entry.add(_bare_criterion(id, row.criterion_text or id, scale, id in conditional))
     if row.criterion_text and (known := entry.find(row.criterion)):
-        judge.texts[entry.id, entry.sample, known.id] = row.criterion_text
-        if catalog.rewording:
-            entry.reword(known.model_copy(update={"text": row.criterion_text}))
+        judge.texts[entry.id, entry.sample, known.id] = Wording(row.criterion_text)
+        entry.reword(known.model_copy(update={"text": row.criterion_text}))
     found = catalog.find(row)
     if found is None:
         name = str(row.criterion)

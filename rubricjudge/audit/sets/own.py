@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rubricjudge.audit.labels.join import Catalog
+from rubricjudge.audit.labels.whole import read_task_labels
 from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.sets.manifest import Manifest
 from rubricjudge.display.text import counted
@@ -37,12 +38,15 @@ def _joined(manifest: Manifest, tasks: list[Task], labels: list[Label]) -> Label
     catalog = Catalog()
     for task in tasks:
         catalog.add_task(task)
-    with_labels = {(id, sample) for id, sample, _ in catalog.join(labels).votes}
+    joined = catalog.join(labels)
+    labelled_keys = [*(key[:2] for key in joined.votes), *read_task_labels(labels, catalog).tasks]
+    with_labels = {(task.id, task.sample) for task in tasks}.intersection(labelled_keys)
     if not with_labels:
         first = labels[0]
+        criterion = "" if first.criterion is None else f", criterion {brief(first.criterion)}"
         raise InputError(
             f"no label fits a task of {manifest.name}: the first is for task "
-            f"{brief(first.task_id)}, criterion {brief(first.criterion)}; use the tasks' ids"
+            f"{brief(first.task_id)}{criterion}; use the tasks' ids"
         )
     exact = [
         replace(label, task_id=entry.id, sample=entry.sample)

@@ -1,4 +1,4 @@
-"""The rule behind the conclusion on whole tasks. docs/auditing.md states it."""
+"""The rule behind the conclusion on whole tasks. docs/labels.md states it."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -105,6 +105,8 @@ def _doubts(judge: WholeTaskJudge) -> Iterator[str]:
         yield f"its verdicts are unknown or missing on {counted(judge.unknown, 'task')}"
     if judge.tasks < _ENOUGH_TASKS:
         yield f"only {judge.tasks} tasks were compared"
+    if judge.by_field and judge.by_field.differs:
+        yield f"its leniency differs by {judge.by_field.field}"
 
 
 def most_trusted(judges: Sequence[WholeTaskJudge], ranked: Sequence[str]) -> WholeTaskJudge:

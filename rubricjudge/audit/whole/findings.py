@@ -12,12 +12,13 @@ from rubricjudge.audit.stats.estimates import Estimate, as_fields
 from rubricjudge.audit.whole.comparison import Opinions, TaskComparison
 from rubricjudge.audit.whole.conclusion import conclude, conclude_all
 from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTaskRank, WholeTasks
+from rubricjudge.audit.whole.strata import strata
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 
 
 def whole_findings(
-    judges: Sequence[Verdicts], catalog: Catalog, given: TaskLabels, focus: Sequence[str]
+    judges: Sequence[Verdicts], catalog: Catalog, given: TaskLabels, focus: Sequence[str], by: str | None = None
 ) -> tuple[WholeTasks, list[str]]:
     """The result, and warnings. `given` must hold a label."""
     people = Opinions(given, catalog)
@@ -28,7 +29,7 @@ def whole_findings(
             *(x[shared] for x in (people.values, people.task, people.groups))
         )
     comparisons = [TaskComparison(judge, people) for judge in judges]
-    audits = [_judge(each, alpha.value) for each in comparisons]
+    audits = [_judge(each, alpha.value, by) for each in comparisons]
     ranking = _ranking(comparisons, people) if len(judges) > 1 else []
     considered = [each for each in audits if each.name in focus] or audits
     found = WholeTasks(
@@ -49,7 +50,7 @@ def whole_findings(
     return found, warnings
 
 
-def _judge(ours: TaskComparison, alpha: float | None) -> WholeTaskJudge:
+def _judge(ours: TaskComparison, alpha: float | None, by: str | None) -> WholeTaskJudge:
     found = WholeTaskJudge(
         name=ours.judge.name,
         trust="too_little_evidence",  # until it is concluded from the rest, below
@@ -57,6 +58,7 @@ def _judge(ours: TaskComparison, alpha: float | None) -> WholeTaskJudge:
         disagreements=ours.disagreements(),
         **ours.counts(),
         **ours.gate(),
+        **strata(ours, by),
         **as_fields(ours.figures()),
     )
     people, compared = ours.people, ours.has_pass | ours.has_score

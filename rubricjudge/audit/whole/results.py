@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from rubricjudge.audit.breakdowns import Breakdown, ByLength
 from rubricjudge.audit.figures import Confusion, Figures
 from rubricjudge.audit.results import Trust
 from rubricjudge.model.base import Frozen
@@ -51,9 +52,11 @@ class WholeTaskJudge(Figures):
         spearman: Spearman's rank correlation of its score with ratings.
         gated: The figure that `--fail-under` tests, when there are no labels on criteria.
         bounds: A range that holds that figure, whatever the unknown verdicts turn out to be.
-        trust: `yes`, `with_care`, `no` or `too_little_evidence`, by the rule in docs/auditing.md.
+        trust: `yes`, `with_care`, `no` or `too_little_evidence`, by the rule in docs/labels.md.
         conclusion: That answer as a sentence, with its evidence.
         disagreements: The worst first.
+        by_field: Its passes against most thumbs, for each value of the field that `by` named.
+        by_length: The same against the answer's length, if the responses are known and differ.
         ci95: Each figure's 95% confidence interval, by the figure's name.
         undefined: The reason for each figure that is None, by its name.
     """
@@ -74,6 +77,8 @@ class WholeTaskJudge(Figures):
     trust: Trust
     conclusion: str
     disagreements: list[TaskDisagreement]
+    by_field: Breakdown | None = None
+    by_length: ByLength | None = None
 
 
 class WholeTaskRank(Figures):

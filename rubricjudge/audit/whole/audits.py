@@ -1,65 +1,34 @@
-"""What an audit has besides met or not on criteria: levels, rewordings and whole tasks."""
+"""An `Audit` with labels on whole tasks: beside labels on criteria, or alone."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rubricjudge.audit.figures import Confusion
-from rubricjudge.audit.labels.join import Catalog, Joined, place_of
+from rubricjudge.audit.labels.join import Catalog, Joined
 from rubricjudge.audit.labels.verdicts import Verdicts
-from rubricjudge.audit.labels.whole import TaskLabels, read_task_labels
-from rubricjudge.audit.levels import level_warnings, with_levels
+from rubricjudge.audit.labels.whole import read_task_labels
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, TaskAgreement
-from rubricjudge.audit.rewordings import rewording_warnings, rewordings, wordings_of
 from rubricjudge.audit.stats.estimates import Estimate, as_fields
 from rubricjudge.audit.whole.findings import some, whole_findings
 from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTasks
 from rubricjudge.audit.wording import listed
-from rubricjudge.display.text import counted
 from rubricjudge.model.base import Frozen, brief
 from rubricjudge.model.errors import InputError
 
 _NO_CELLS = Confusion(tp=0, fp=0, fn=0, tn=0)
 
 
-def with_additions(audit: Audit, judges: list[Verdicts], catalog: Catalog, joined: Joined) -> Audit:
-    """Complete an audit on criteria. Its figures and its conclusion stay as they are."""
-    reworded = rewordings(judges, catalog, joined)
-    audits = [
-        with_levels(_in_own_words(found, judge) if reworded else found, judge, catalog, joined)
-        for found, judge in zip(audit.judges, judges, strict=True)
-    ]
+def with_whole_tasks(
+    audit: Audit, judges: list[Verdicts], catalog: Catalog, joined: Joined
+) -> Audit:
+    """Add any labels on whole tasks to an audit on criteria, whose conclusion stays as it is."""
     given = read_task_labels(joined.whole, catalog)
-    warnings = [*audit.warnings, *rewording_warnings(reworded), *given.warnings]
-    warnings += [text for each in audits for text in level_warnings(each)]
-    whole = None
+    whole, warnings = None, [*audit.warnings, *given.warnings]
     if given.tasks:
         whole, lost = whole_findings(judges, catalog, given, audit.focus)
-        warnings += [*_blank_criteria(given), *lost, *_rubric_doubts(audits, whole)]
-    changes = {"judges": audits, "rewordings": reworded, "whole_tasks": whole, "warnings": warnings}
-    return audit.model_copy(update=changes)
-
-
-def _in_own_words(found: JudgeAudit, judge: Verdicts) -> JudgeAudit:
-    """A disagreement shows the wording that this judge was given, and not the first judge's."""
-    texts = wordings_of(judge)
-    disagreements = [
-        each.model_copy(
-            update={"text": texts.get((each.task_id, each.sample, each.criterion), each.text)}
-        )
-        for each in found.disagreements
-    ]
-    return found.model_copy(update={"disagreements": disagreements})
-
-
-def _blank_criteria(given: TaskLabels) -> Iterator[str]:
-    """In a sheet, a blank criterion may also be a slip, or mean "as above"."""
-    labels = (each.label for said in given.tasks.values() for each in said)
-    if blank := [label for label in labels if label.place and label.criterion is None]:
-        yield (
-            f"read as about a whole task, for naming no criterion: {counted(len(blank), 'label')} "
-            f"(first: {place_of(blank[0])})"
-        )
+        warnings += [*lost, *_rubric_doubts(audit.judges, whole)]
+    return audit.model_copy(update={"whole_tasks": whole, "warnings": warnings})
 
 
 def _rubric_doubts(audits: Sequence[JudgeAudit], whole: WholeTasks) -> Iterator[str]:
@@ -77,6 +46,7 @@ def of_whole_tasks(
     joined: Joined,
     labelled_by: Labeller,
     focus: Sequence[str],
+    by: str | None,
 ) -> Audit:
     """The audit when no label is on a criterion. Each judge's `trust` is that on whole tasks."""
     given = read_task_labels(joined.whole, catalog)
@@ -90,9 +60,9 @@ def of_whole_tasks(
                 f"such as {some(list(given.tasks))}; the verdicts are on {some(judged)}. "
                 "Use the same task ids"
             )
-    whole, lost = whole_findings(judges, catalog, given, focus)
-    reworded = rewordings(judges, catalog, joined)
-    warnings = [*(text for judge in judges for text in judge.warnings), *given.warnings, *lost]
+    whole, lost = whole_findings(judges, catalog, given, focus, by)
+    warnings = [*joined.warnings, *(text for judge in judges for text in judge.warnings)]
+    warnings += [*given.warnings, *lost]
     if strays := list(dict.fromkeys(brief(label.criterion) for label in joined.unmatched)):
         warnings.append(
             f"left out for matching no judged criterion: the labels on {listed(strays)}"
@@ -101,12 +71,11 @@ def of_whole_tasks(
         judges=[_without_pairs(*each) for each in zip(whole.judges, judges, strict=True)],
         humans=Humans(labels=0, pairs=0, shared_pairs=0, ties=0, raters=[], **_undefined(Humans)),
         ranking=[],
-        warnings=[*warnings, *rewording_warnings(reworded)],
+        warnings=warnings,
         conclusion=whole.conclusion,
         labelled_by=labelled_by,
         focus=list(dict.fromkeys(focus)),
         whole_tasks=whole,
-        rewordings=reworded,
     )
 
 

@@ -1,0 +1,1 @@
+"""Two wordings of a rubric, held to the same labels."""
