@@ -27,6 +27,7 @@ class Slice(Figures):
         faults: The counts behind those two: a confusion matrix in which a fault is positive.
         standing: `fails`, `weak`, `untested` or `ok`, by the rule in docs/auditing.md. None if it
             has no standing of its own, like a criterion that few tasks have.
+        same_level: On a graded criterion, the share of labels whose exact level the judge gives.
         ci95: Each figure's 95% confidence interval, by the figure's name.
         undefined: The reason for each figure that is None, by its name.
     """
@@ -41,6 +42,7 @@ class Slice(Figures):
     false_alarms: float | None = None
     faults: Confusion | None = None
     standing: Standing | None = None
+    same_level: float | None = None
     ci95: dict[str, tuple[float, float] | None] = Field(default_factory=dict)
     undefined: dict[str, str] = Field(default_factory=dict)
 

@@ -11,6 +11,7 @@ from rubricjudge.audit.labels.join import Catalog, Joined, Key
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Pair, Rank
+from rubricjudge.audit.reworded.findings import in_own_words, rewordings
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.alt_test import alt_test
 from rubricjudge.audit.stats.criteria import criterion_fields
@@ -19,7 +20,9 @@ from rubricjudge.audit.stats.guess import against_guess
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
 from rubricjudge.audit.stats.leniency import by_field, by_length
+from rubricjudge.audit.stats.levels import with_levels
 from rubricjudge.audit.trust import conclude, conclude_all
+from rubricjudge.audit.whole.audits import of_whole_tasks, with_whole_tasks
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
@@ -37,6 +40,8 @@ def findings(
     by: str | None = None,
 ) -> Audit:
     validate_focus(focus, [judge.name for judge in judges])
+    if joined.whole and not joined.votes:
+        return of_whole_tasks(judges, catalog, joined, labelled_by, focus, by)
     strays = list(
         dict.fromkeys((str(x.task_id), x.sample, str(x.criterion)) for x in joined.unmatched)
     )
@@ -63,15 +68,19 @@ def findings(
     warnings += [*_lost_labels(audits), *_dropped_ties(humans, ranking)]
     if len(judges) > 1 and not ranking:
         warnings.append("no labelled pair was settled by every judge, so there is no ranking")
-    return Audit(
+    reworded = rewordings(judges, people)
+    conclusion = conclude_all([each for each in audits if each.name in focus] or audits, ranking)
+    found = Audit(
         judges=audits,
         humans=humans,
         ranking=ranking,
         warnings=warnings,
-        conclusion=conclude_all([each for each in audits if each.name in focus] or audits, ranking),
+        conclusion=" ".join([conclusion, *(each.conclusion for each in reworded)]),
         labelled_by=labelled_by,
         focus=list(dict.fromkeys(focus)),
+        rewordings=reworded,
     )
+    return with_whole_tasks(found, judges, catalog, joined)
 
 
 def _judge_audit(
@@ -119,6 +128,7 @@ def _judge_audit(
         **criterion_fields(ours, catalog),
         **fields,
     )
+    found = in_own_words(with_levels(found, ours), ours)
     trust, conclusion = conclude(found, lacking, humans, labelled_by)
     return found.model_copy(update={"trust": trust, "conclusion": conclusion})
 

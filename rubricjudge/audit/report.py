@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 
+from pydantic import Field
+
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank
+from rubricjudge.audit.reworded.results import Rewording
 from rubricjudge.audit.tables.breakdowns import criterion_blocks, field_blocks, length_blocks
 from rubricjudge.audit.tables.cells import Block as Block
+from rubricjudge.audit.tables.criteria import level_blocks, rewording_block
 from rubricjudge.audit.tables.judge import disagreement_blocks, judge_blocks
 from rubricjudge.audit.tables.overview import overview_block, people_blocks, ranking_block
+from rubricjudge.audit.tables.whole import whole_blocks
+from rubricjudge.audit.whole.results import WholeTasks
 from rubricjudge.display.notebook import fragment, paragraph, table
 from rubricjudge.display.text import one_line
 from rubricjudge.model.base import Frozen
@@ -25,6 +31,9 @@ class Audit(Frozen):
         labelled_by: Whether the labels are by `people` or by a `model`.
         focus: The names of the judges that the report details and concludes on. If it is empty, the
             conclusion considers them all, and the report details the top-ranked one.
+        rewordings: For each two judges that word a criterion differently, which agrees better.
+        whole_tasks: Agreement with labels on whole tasks, if there are any. If there are no others,
+            each judge's `trust` is that on whole tasks, and its figures on criteria are None.
     """
 
     judges: list[JudgeAudit]
@@ -34,6 +43,8 @@ class Audit(Frozen):
     conclusion: str
     labelled_by: Labeller
     focus: list[str]
+    rewordings: list[Rewording] = Field(default_factory=list)
+    whole_tasks: WholeTasks | None = None
 
     def __str__(self) -> str:
 
@@ -54,12 +65,21 @@ def blocks(audit: Audit, *, detail: bool) -> Iterator[Block]:
 
     With several judges, there is a ranking and a row for each, and then those in focus in full.
     """
+    if audit.humans.pairs:
+        yield from _on_criteria(audit, detail)
+    if audit.whole_tasks:
+        alone = not audit.humans.pairs
+        yield from whole_blocks(audit.whole_tasks, audit.focus, alone=alone, detail=detail)
+
+
+def _on_criteria(audit: Audit, detail: bool) -> Iterator[Block]:
     by_name = {judge.name: judge for judge in audit.judges}
     judges = [by_name[rank.name] for rank in audit.ranking] or audit.judges
     if audit.ranking:
         yield ranking_block(audit.ranking, audit.humans)
     if len(judges) > 1:
         yield overview_block(judges, audit.humans)
+    yield from map(rewording_block, audit.rewordings)
     shown = [by_name[name] for name in audit.focus] or judges[:1]
     by_people = audit.labelled_by == "people"
     if detail or audit.focus or len(judges) == 1:
@@ -71,6 +91,7 @@ def blocks(audit: Audit, *, detail: bool) -> Iterator[Block]:
         whose = f" ({one_line(judge.name)})" if len(judges) > 1 else ""
         if detail:
             yield from criterion_blocks(judge, whose)
+            yield from level_blocks(judge, whose)
             yield from length_blocks(judge, whose)
         yield from field_blocks(judge, whose)
         if detail:

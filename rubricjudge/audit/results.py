@@ -134,6 +134,7 @@ class JudgeAudit(Figures):
             have two or more labels. The interval is paired.
         weighted_kappa: Quadratic weighted kappa on graded criteria, against the raters' most common
             level.
+        same_level: On graded criteria, the share of labels whose exact level the judge gives.
         auroc: The area under the ROC curve, if the judge gives probabilities.
         calibration_error: The expected calibration error of those probabilities, in ten bins.
         leniency: The share of pairs where the judge is kinder than people, minus the share where it
@@ -195,6 +196,7 @@ class JudgeAudit(Figures):
     unmatched_verdicts: list[Pair]
     pairwise_kappa: float | None = None
     gap_to_raters: float | None = None
+    same_level: float | None = None
     by_kind: list[Slice] = Field(default_factory=list)
     concerns: list[Concern] = Field(default_factory=list)
     guess: Guess | None = None

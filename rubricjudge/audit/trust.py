@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from rubricjudge.audit.breakdowns import Concern
+from rubricjudge.audit.breakdowns import Concern, Slice
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank, TaskAgreement, Trust
 from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.display.text import counted
 
 _POOR, _GOOD = 0.4, 0.6
+_SELDOM = 0.5
 _FEWEST_PAIRS, _ENOUGH_PAIRS = 30, 100
 _MOST_UNKNOWN = 0.05
 _MOST_BEHIND_RATERS = 0.1
@@ -30,6 +31,7 @@ def conclude(
     doubts = [*_concerns(judge, "fails")]
     if judge.pairs >= _FEWEST_PAIRS:
         doubts += [*_against_guess(judge), *_concerns(judge, "weak"), *_concerns(judge, "untested")]
+        doubts += _level_doubts(judge)
     remarks = [judge.by_field.conclusion] if judge.by_field and judge.by_field.differs else []
     if trust in ("yes", "with_care"):
         doubts += _other_doubts(judge, unknown_share)
@@ -107,6 +109,20 @@ def named(concern: Concern) -> str:
     if concern.kind == "pool":
         return f"the {concern.name}"
     return f"{'the tag ' if concern.kind == 'tag' else ''}{quoted(concern.name)}"
+
+
+def _level_doubts(judge: JudgeAudit) -> Iterator[str]:
+    """Met or not sees only a graded criterion's top level, but scores use every level."""
+    missed = [each for each in judge.by_criterion if each.standing and _misses_levels(each)]
+    names = [f"{quoted(each.name)} ({each.same_level:.0%})" for each in missed]
+    if names or _misses_levels(judge):
+        where = listed(names) or f"graded criteria ({judge.same_level:.0%})"
+        yield f"seldom gives the labels' exact level on {where}"
+
+
+def _misses_levels(found: JudgeAudit | Slice) -> bool:
+    ends = found.ci95.get("same_level")
+    return ends is not None and ends[1] < _GOOD and (found.same_level or 0) < _SELDOM
 
 
 def _against_guess(judge: JudgeAudit) -> Iterator[str]:

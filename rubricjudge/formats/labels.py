@@ -102,15 +102,16 @@ def _renamed(record: Record, names: ColumnMap) -> Record:
         if type(number := rest.get("format")) is int and number > FORMAT and not record.tabular:
             raise InputError(f"these labels have format {number}; upgrade rubricjudge")
     row = {key: cell for key, cell in rest.items() if plain_key(key) not in mapped} | mapped
-    return record._replace(data=row)
+    return Record(row, record.place, record.tabular)
 
 
 def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record]:
     """Split up the rows of a table that has no criterion column, into one for each label."""
     rows = [record.data for record in records]
     titles = list(dict.fromkeys(title for row in rows for title in row))
-    if not rows or any(plain_key(t) in ("criterion", *_OTHER_NAMES["criterion"]) for t in titles):
-        _validate_criteria_named(records)
+    naming = [t for t in titles if plain_key(t) in ("criterion", *_OTHER_NAMES["criterion"])]
+    if naming or not rows:
+        _validate_criteria_named(records, naming)
         yield from records
         return
     with located(records[0].place):
@@ -127,13 +128,12 @@ def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record
             yield Record(row, f"{record.place}, column {brief(title)}")
 
 
-def _validate_criteria_named(records: list[Record]) -> None:
+def _validate_criteria_named(records: list[Record], titles: list[str]) -> None:
     """In a sheet that names criteria, a blank one is likelier a slip, or means "as above"."""
-    labels = [label for each in records if each.tabular and (label := _label(each))]
-    blank = [label for label in labels if label.criterion is None]
-    if blank and len(blank) < len(labels):
+    blank = [x for x in records if x.tabular and all(is_blank(x.data.get(t)) for t in titles)]
+    if len(blank) < len(records) and (first := next(filter(_label, blank), None)):
         raise InputError(
-            f"{blank[0].place}: the criterion is blank; fill it in on every labelled row, and "
+            f"{first.place}: the criterion is blank; fill it in on every labelled row, and "
             "write overall for a label on the whole task"
         )
 

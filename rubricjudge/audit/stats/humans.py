@@ -11,7 +11,6 @@ from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.label import Label
-from rubricjudge.scoring.grouping import resampling_group
 
 
 class HumanLabels:
@@ -51,7 +50,7 @@ class HumanLabels:
 
     def group_of(self, entry: Entry) -> str:
         """The cluster of any judged task, labelled or not."""
-        return _group(entry, self.stated_groups.get(entry.id))
+        return entry.group(self.stated_groups.get(entry.id))
 
     def has_label(self, key: Key) -> bool:
         """Whether anyone labelled this criterion, if only as not applicable."""
@@ -115,12 +114,6 @@ class HumanLabels:
 
 def _beside(said: Array, met: Array, unmet: Array) -> Array:
     return np.stack([said * met, said * unmet, (1 - said) * met, (1 - said) * unmet], axis=-1)
-
-
-def _group(entry: Entry, stated: str | None) -> str:
-    if entry.task is not None and (entry.task.group is not None or stated is None):
-        return resampling_group(entry.task)
-    return f"id {entry.id}" if stated is None else f"group {stated}"
 
 
 def _majority(yes: Array, no: Array) -> Array:

@@ -12,6 +12,7 @@ from rubricjudge.audit.tables.cells import (
     number_text,
     value_text,
 )
+from rubricjudge.audit.whole.results import WholeTaskJudge
 from rubricjudge.display.text import counted, one_line
 
 _MOST_VALUES = 30
@@ -70,7 +71,7 @@ def _accuracies(kind: str, slices: Sequence[Slice]) -> list[list[str]]:
     return rows
 
 
-def field_blocks(judge: JudgeAudit, whose: str) -> Iterator[Block]:
+def field_blocks(judge: JudgeAudit | WholeTaskJudge, whose: str) -> Iterator[Block]:
     if (found := judge.by_field) and found.values:
         shown, half, field = found.values, _MOST_VALUES // 2, one_line(found.field)
         if shown[_MOST_VALUES:]:
@@ -81,7 +82,7 @@ def field_blocks(judge: JudgeAudit, whose: str) -> Iterator[Block]:
         yield _strata(title, "Value", shown, one_line(found.conclusion) + between)
 
 
-def length_blocks(judge: JudgeAudit, whose: str) -> Iterator[Block]:
+def length_blocks(judge: JudgeAudit | WholeTaskJudge, whose: str) -> Iterator[Block]:
     if found := judge.by_length:
         yield _strata(f"By the answer's length{whose}", "Characters", found.bins, found.conclusion)
 

@@ -30,7 +30,7 @@ def number_text(value: float, name: str) -> str:
         return f"{value:+.1%}"
     if name.startswith("gap"):
         return f"{value:+.3f}"
-    return number(value, "pass_rate" if name.endswith("accuracy") else "score")
+    return number(value, "pass_rate" if name.endswith(("accuracy", "same_level")) else "score")
 
 
 def value_text(figures: Figures, name: str) -> str:

@@ -11,6 +11,7 @@ _TITLES = {
     "macro_f1": "Macro-F1",
     "kappa": "Cohen's kappa",
     "accuracy": "Accuracy",
+    "same_level": "Same level, where graded",
     "balanced_accuracy": "Balanced accuracy",
     "mcc": "MCC",
     "pairwise_f1": "Pairwise F1",
@@ -22,6 +23,7 @@ _TITLES = {
     "leniency": "Leniency",
 }
 _ONLY_WHERE_THEY_APPLY = (
+    "same_level",
     "pairwise_kappa",
     "gap_to_raters",
     "weighted_kappa",
@@ -83,7 +85,7 @@ def _confusion(judge: JudgeAudit, side: str) -> Block:
         [f"{side}: met", f"{cells.tp:,}", f"{cells.fn:,}"],
         [f"{side}: unmet", f"{cells.fp:,}", f"{cells.tn:,}"],
     ]
-    graded = "Met is the top level of a graded criterion. Only weighted kappa uses the others."
+    graded = "Met is the top level of a graded criterion. Same level and weighted kappa use all."
     return Block(rows=rows, header=True, note="" if judge.weighted_kappa is None else graded)
 
 

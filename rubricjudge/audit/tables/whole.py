@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from rubricjudge.audit.tables.breakdowns import field_blocks, length_blocks
 from rubricjudge.audit.tables.cells import (
     Block,
     cut,
@@ -33,8 +34,13 @@ def whole_blocks(
         if not (alone and judge.conclusion in whole.conclusion):
             rows.append(["Conclusion", one_line(judge.conclusion)])
         yield Block(rows=rows)
-    for judge in shown if detail else ():
-        yield from _disagreements(judge, whole)
+    for judge in shown:
+        whose = f" ({one_line(judge.name)})" if len(whole.judges) > 1 else ""
+        if detail and alone:
+            yield from length_blocks(judge, whose)
+        yield from field_blocks(judge, whose)
+        if detail:
+            yield from _disagreements(judge, whole, whose)
 
 
 def in_focus(whole: WholeTasks, focus: Sequence[str]) -> list[WholeTaskJudge]:
@@ -110,7 +116,7 @@ def _coverage_rows(judge: WholeTaskJudge, whole: WholeTasks) -> Iterator[list[st
         yield ["Bounds", f"{bounds} over every outcome of what is unknown"]
 
 
-def _disagreements(judge: WholeTaskJudge, whole: WholeTasks) -> Iterator[Block]:
+def _disagreements(judge: WholeTaskJudge, whole: WholeTasks, whose: str) -> Iterator[Block]:
     rows = []
     for each in judge.disagreements[:_MOST_DISAGREEMENTS]:
         task = each.task_id if each.sample is None else f"{each.task_id}#{each.sample}"
@@ -121,7 +127,6 @@ def _disagreements(judge: WholeTaskJudge, whole: WholeTasks) -> Iterator[Block]:
         rows.append(["  Labels", labels_text(each, whole) + reason])
     if rows:
         count = len(judge.disagreements)
-        whose = f" ({one_line(judge.name)})" if len(whole.judges) > 1 else ""
         title = f"{counted(count, 'disagreement')} on whole tasks, worst first{whose}"
         yield Block(title, rows, note=more_in_json(count - _MOST_DISAGREEMENTS))
 

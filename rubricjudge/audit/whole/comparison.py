@@ -18,7 +18,6 @@ from rubricjudge.audit.whole.results import TaskDisagreement
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.figures import mean_figure
-from rubricjudge.scoring.grouping import resampling_group
 from rubricjudge.scoring.rules import make_grade
 
 SCORES_ALIKE = "the judge gives every task the same score"
@@ -43,9 +42,7 @@ class Opinions:
     def _group(self, place: int) -> str:
         entry = self.entries[place]
         stated = next((x.label.group for x in self.said[place] if x.label.group is not None), None)
-        if entry and entry.task and (entry.task.group is not None or stated is None):
-            return resampling_group(entry.task)
-        return f"id {self.keys[place][0]}" if stated is None else f"group {stated}"
+        return (entry or Entry(*self.keys[place])).group(stated)
 
     def tasks_in(self, rows: NDArray[np.bool_]) -> int:
         return len(np.unique(self.task[rows]))

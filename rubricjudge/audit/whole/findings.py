@@ -18,7 +18,11 @@ from rubricjudge.model.base import brief
 
 
 def whole_findings(
-    judges: Sequence[Verdicts], catalog: Catalog, given: TaskLabels, focus: Sequence[str], by: str | None = None
+    judges: Sequence[Verdicts],
+    catalog: Catalog,
+    given: TaskLabels,
+    focus: Sequence[str],
+    by: str | None = None,
 ) -> tuple[WholeTasks, list[str]]:
     """The result, and warnings. `given` must hold a label."""
     people = Opinions(given, catalog)

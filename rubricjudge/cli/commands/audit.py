@@ -10,7 +10,9 @@ from typer import Argument, Option
 from rubricjudge.audit import agreement
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
+from rubricjudge.audit.tables.whole import TITLES
 from rubricjudge.audit.trust import named
+from rubricjudge.audit.whole.results import WholeTaskJudge
 from rubricjudge.audit.wording import listed
 from rubricjudge.cli import tuning
 from rubricjudge.cli.exits import Exit, gate, leave, print_json, say
@@ -41,7 +43,9 @@ def audit(
     ],
     labels: Annotated[
         Path,
-        Option(metavar="FILE", help="A table of task_id, criterion, label and, optionally, rater."),
+        Option(
+            metavar="FILE", help="A table of task_id, criterion and label; or of thumbs or ratings."
+        ),
     ],
     columns: LabelsMap = None,
     encoding: Encoding = None,
@@ -124,7 +128,11 @@ def finish_audit(
     if fail_under is None:
         return Exit.DONE
     judges = [judge for judge in audit.judges if not audit.focus or judge.name in audit.focus]
-    codes = {_gate(judge, fail_under) for judge in judges}
+    if audit.whole_tasks and not audit.humans.pairs:
+        names = {judge.name for judge in judges}
+        codes = {_gate_whole(x, fail_under) for x in audit.whole_tasks.judges if x.name in names}
+    else:
+        codes = {_gate(judge, fail_under) for judge in judges}
     # One sure failure settles it, whatever is unknown of the others.
     return Exit.BELOW_THRESHOLD if Exit.BELOW_THRESHOLD in codes else max(codes)
 
@@ -139,6 +147,14 @@ def _gate(judge: JudgeAudit, threshold: float) -> Exit:
         for hidden in _hidden_by_macro_f1(judge, threshold):
             say(f"the {name} reaches {threshold:g}, but {hidden}", "warning")
     return code
+
+
+def _gate_whole(judge: WholeTaskJudge, threshold: float) -> Exit:
+    name = f"{TITLES[judge.gated]} of {judge.name} on whole tasks"
+    if judge.bounds is None:
+        say(f"the {name} says nothing, as all the labels are the same", "unsettled")
+        return Exit.INCOMPLETE
+    return gate(name, judge.bounds, threshold)
 
 
 def _hidden_by_macro_f1(judge: JudgeAudit, threshold: float) -> Iterator[str]:

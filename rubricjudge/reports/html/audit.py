@@ -6,12 +6,21 @@ from math import ceil, floor, log10
 from typing import Any
 
 from rubricjudge.audit.report import Audit, Block, blocks
-from rubricjudge.audit.results import Figures, Humans, JudgeAudit
+from rubricjudge.audit.results import Humans, JudgeAudit
 from rubricjudge.audit.tables.judge import answer_text
 from rubricjudge.display.text import counted, dollars, number, span
 from rubricjudge.reports.html.page import render_page
-from rubricjudge.reports.html.parts import Row, Scale, Table, Tile, columns, figure_tile, listing
-from rubricjudge.scoring.figures import Figure
+from rubricjudge.reports.html.parts import (
+    Row,
+    Scale,
+    Table,
+    Tile,
+    columns,
+    figure_of,
+    figure_tile,
+    listing,
+)
+from rubricjudge.reports.html.whole import whole_parts
 
 _MOST_DISAGREEMENTS = 200
 _MODEL_LABELLED = "This set is model-labelled: the figures are agreement with a model, not people."
@@ -19,25 +28,18 @@ _MODEL_LABELLED = "This set is model-labelled: the figures are agreement with a 
 
 def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None = None) -> bytes:
     """`labelled_set` is the `set` that `calibrate --json` prints."""
-    by_name = {judge.name: judge for judge in audit.judges}
-    judges = [by_name[rank.name] for rank in audit.ranking] or audit.judges
-    lead = next((judge for judge in judges if judge.name in audit.focus), judges[0])
+    whole = None if audit.humans.pairs else audit.whole_tasks
     by_people, facts = audit.labelled_by == "people", labelled_set or {}
     tables = _blocks(audit)
     credit = f"Credit: {facts.get('credit')}. Licence: {facts.get('licence')}."
     return render_page(
         "report",
-        kind="audit",
         title="Audit",
         about=f"{facts.get('name')}, split {facts.get('split')}" if facts else source,
-        tiles=_tiles(lead, audit.humans),
         notes=[*([credit] if facts.get("credit") else []), *facts.get("notes", ())],
         warnings=[*([] if by_people else [_MODEL_LABELLED]), *audit.warnings],
         conclusion=audit.conclusion,
         side="People" if by_people else "Labels",
-        judges=judges,
-        ceiling=_ceiling(audit, judges),
-        cost=_cost(audit, judges),
         plots=[_plotted(block) for block in tables if block.plot],
         details=[
             (columns if block.header else listing)(block.title, block.rows, block.note)
@@ -45,17 +47,24 @@ def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None
             if not block.plot
         ],
         most=_MOST_DISAGREEMENTS,
-        answer=answer_text,
         counted=counted,
         has_tasks=False,
+        **(whole_parts(whole, audit.focus) if whole else _criteria_parts(audit)),
     )
 
 
-def _figure(figures: Figures, name: str) -> Figure | None:
-    value = getattr(figures, name)
-    if value is None:
-        return None
-    return Figure(value=value, bounds=(value, value), ci95=figures.ci95[name] or (value, value))
+def _criteria_parts(audit: Audit) -> dict[str, Any]:
+    by_name = {judge.name: judge for judge in audit.judges}
+    judges = [by_name[rank.name] for rank in audit.ranking] or audit.judges
+    lead = next((judge for judge in judges if judge.name in audit.focus), judges[0])
+    return {
+        "kind": "audit",
+        "tiles": _tiles(lead, audit.humans),
+        "judges": judges,
+        "ceiling": _ceiling(audit, judges),
+        "cost": _cost(audit, judges),
+        "answer": answer_text,
+    }
 
 
 def _tiles(judge: JudgeAudit, humans: Humans) -> list[Tile]:
@@ -70,7 +79,7 @@ def _tiles(judge: JudgeAudit, humans: Humans) -> list[Tile]:
     ]
     tiles = [
         figure_tile(label, figure, metric)
-        if (figure := _figure(judge, name))
+        if (figure := figure_of(judge, name))
         else Tile(label, "undefined", judge.undefined.get(name, ""))
         for label, name, metric in shown
     ]
@@ -79,7 +88,7 @@ def _tiles(judge: JudgeAudit, humans: Humans) -> list[Tile]:
 
 
 def _ceiling(audit: Audit, judges: Sequence[JudgeAudit]) -> Table:
-    people = _figure(audit.humans, "pairwise_f1") if audit.labelled_by == "people" else None
+    people = figure_of(audit.humans, "pairwise_f1") if audit.labelled_by == "people" else None
     name, label = ("pairwise_f1", "Pairwise F1") if people else ("macro_f1", "Macro-F1")
     figures = [("People, with each other", people)] if people else []
     rows = [
@@ -87,7 +96,7 @@ def _ceiling(audit: Audit, judges: Sequence[JudgeAudit]) -> Table:
             [who, *([span(figure.bounds), span(figure.ci95)] if figure else ["undefined", ""])],
             Scale().dot(figure, people.value if people else None),
         )
-        for who, figure in [*figures, *((judge.name, _figure(judge, name)) for judge in judges)]
+        for who, figure in [*figures, *((judge.name, figure_of(judge, name)) for judge in judges)]
     ]
     title = "Judges against the human ceiling" if people else "Agreement with the labels"
     note = (
@@ -103,7 +112,7 @@ def _cost(audit: Audit, judges: Sequence[JudgeAudit]) -> dict[str, Any]:
     priced = [
         (each.name, each.cost_per_1000, figure)
         for each in audit.ranking or judges
-        if each.cost_per_1000 is not None and (figure := _figure(each, "macro_f1"))
+        if each.cost_per_1000 is not None and (figure := figure_of(each, "macro_f1"))
     ]
     powers = [log10(cost) for _, cost, _ in priced if cost] or [0.0]
     first, last = floor(min(powers)), max(ceil(max(powers)), floor(min(powers)) + 1)
@@ -132,12 +141,15 @@ def _cost(audit: Audit, judges: Sequence[JudgeAudit]) -> dict[str, Any]:
 def _blocks(audit: Audit) -> list[Block]:
     """The terminal report's tables, without the disagreements and matrices, which have plots."""
     judges = [judge.model_copy(update={"disagreements": []}) for judge in audit.judges]
-    found = blocks(audit.model_copy(update={"judges": judges}), detail=True)
+    if (whole := audit.whole_tasks) and not audit.humans.pairs:
+        on_tasks = [judge.model_copy(update={"disagreements": []}) for judge in whole.judges]
+        whole = whole.model_copy(update={"judges": on_tasks})
+    found = blocks(audit.model_copy(update={"judges": judges, "whole_tasks": whole}), detail=True)
     return [block for block in found if block.rows[0][0]]  # a confusion matrix has an empty corner
 
 
 def _plotted(block: Block) -> Table:
-    figures = [_figure(source, block.plot) for source in block.sources]
+    figures = [figure_of(source, block.plot) for source in block.sources]
     scale, axis, rule = Scale(), ("Recall 0%", "100%"), None
     if block.plot == "leniency":
         widest = max([0.05, *(abs(end) for each in figures if each for end in each.ci95)])

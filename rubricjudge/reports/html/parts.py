@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from rubricjudge.audit.figures import Figures
 from rubricjudge.display.text import Rows, span
 from rubricjudge.scoring.figures import Figure
 from rubricjudge.scoring.rules import Bounds
@@ -66,6 +67,13 @@ class Scale:
             return None
         (low, high), (lower, upper) = map(self.place, figure.bounds), map(self.place, figure.ci95)
         return Dot((low, high), (lower, upper), None if rule is None else self.place(rule))
+
+
+def figure_of(figures: Figures, name: str) -> Figure | None:
+    value = getattr(figures, name)
+    if value is None:
+        return None
+    return Figure(value=value, bounds=(value, value), ci95=figures.ci95[name] or (value, value))
 
 
 def figure_tile(label: str, figure: Figure, metric: str) -> Tile:

@@ -1,54 +1,27 @@
-"""The page of an audit whose labels are all for whole tasks."""
+"""The parts of an audit's page, when its labels are all for whole tasks."""
 
 from functools import partial
+from typing import Any
 
-from rubricjudge.audit.figures import Figures
-from rubricjudge.audit.report import Audit, blocks
 from rubricjudge.audit.tables.whole import in_focus, labels_text, outcome_text
 from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTasks
-from rubricjudge.display.text import counted, span
-from rubricjudge.reports.html.page import render_page
-from rubricjudge.reports.html.parts import Row, Scale, Table, Tile, columns, figure_tile, listing
-from rubricjudge.scoring.figures import Figure
-
-_MOST_DISAGREEMENTS = 200
+from rubricjudge.display.text import span
+from rubricjudge.reports.html.parts import Row, Scale, Table, Tile, figure_of, figure_tile
 
 
-def whole_tasks_page(audit: Audit, whole: WholeTasks, about: str) -> bytes:
+def whole_parts(whole: WholeTasks, focus: list[str]) -> dict[str, Any]:
     name, title = ("auroc", "AUROC") if whole.kind == "thumbs" else ("spearman", "Spearman")
     plots = [_plot(whole, name, title, "How well the score orders the labels")]
     if any(judge.kappa is not None for judge in whole.judges):
         plots.append(_plot(whole, "kappa", "Kappa", "How well pass or fail agrees with thumbs"))
-    return render_page(
-        "report",
-        kind="whole",
-        title="Audit",
-        about=about,
-        tiles=_tiles(in_focus(whole, audit.focus)[0], name, title),
-        notes=[],
-        warnings=audit.warnings,
-        conclusion=audit.conclusion,
-        plots=plots,
-        details=[
-            (columns if block.header else listing)(block.title, block.rows, block.note)
-            for block in blocks(audit, detail=False)
-        ],
-        judges=whole.judges,
-        most=_MOST_DISAGREEMENTS,
-        outcome=outcome_text,
-        labels=partial(labels_text, whole=whole),
-        counted=counted,
-        has_tasks=False,
-    )
-
-
-def _figure(figures: Figures, name: str) -> Figure | None:
-    value, ends = getattr(figures, name), figures.ci95[name]
-    return (
-        None
-        if value is None or ends is None
-        else Figure(value=value, bounds=(value, value), ci95=ends)
-    )
+    return {
+        "kind": "whole",
+        "tiles": _tiles(in_focus(whole, focus)[0], name, title),
+        "leading": plots,
+        "judges": whole.judges,
+        "outcome": outcome_text,
+        "labels": partial(labels_text, whole=whole),
+    }
 
 
 def _tiles(judge: WholeTaskJudge, name: str, title: str) -> list[Tile]:
@@ -60,7 +33,7 @@ def _tiles(judge: WholeTaskJudge, name: str, title: str) -> list[Tile]:
         ]
     tiles = [
         figure_tile(label, figure, metric)
-        if (figure := _figure(judge, name))
+        if (figure := figure_of(judge, name))
         else Tile(label, "undefined", judge.undefined[name])
         for label, name, metric in shown
     ]
@@ -71,7 +44,7 @@ def _tiles(judge: WholeTaskJudge, name: str, title: str) -> list[Tile]:
 
 
 def _plot(whole: WholeTasks, name: str, label: str, title: str) -> Table:
-    figures = [(judge.name, _figure(judge, name)) for judge in whole.judges]
+    figures = [(judge.name, figure_of(judge, name)) for judge in whole.judges]
     figures.sort(key=lambda each: -each[1].bounds[0] if each[1] else 2)
     scale = Scale(-1.0 if any(x and x.ci95[0] < 0 for _, x in figures) else 0.0)
     chance = 0.5 if name == "auroc" else 0.0
