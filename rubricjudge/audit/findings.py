@@ -51,7 +51,8 @@ def findings(
                 f"no label matches a verdict of {brief(judge.name)}. The labels have "
                 f"{_examples(_pairs([*strays, *joined.votes]))}; the verdicts have "
                 f"{_examples([*_pairs(judge.answers), *judge.strays])}. Use the same task ids, "
-                "and each criterion's id or text"
+                "and each criterion's id or text; or name a column of labels on whole tasks with "
+                "--map label=COLUMN"
             )
     people = HumanLabels(joined, catalog, [row for judge in judges for row in judge.rows])
     humans = people.humans()

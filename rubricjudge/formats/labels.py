@@ -139,7 +139,7 @@ def _validate_criteria_named(records: list[Record], titles: list[str]) -> None:
 
 
 def _layout(rows: list[dict[str, Any]], titles: list[str]) -> tuple[dict[str, str], list[str]]:
-    """The column of each of our fields, and the columns whose titles say what their labels are on."""
+    """The column of each of our fields, and those whose titles say what their labels are on."""
     plain = {plain_key(title): title for title in titles}
     own = dict(_columns((*titles, *([] if "label" in plain else ["label"]))))
     del own["label"]

@@ -20,7 +20,7 @@ TaskKey = tuple[str, int | None]  # a task's id and its sample
 
 _NO_OPINION = ("neutral", "none", "null", "nan", "skip", "skipped", "unsure", "unrated")
 _NUMBER_FIRST = re.compile(
-    r"(\S+?) ?(?:(?:/|out of|of) ?\d+(?: stars)?|stars?|%|[-:=(] ?[^\d\s].*)"
+    r"(\S+?) ?(?:(?:/|out of|of) ?(?P<top>\d+)(?: stars)?|stars?|%|[-:=(] ?[^\d\s].*)"
 )
 _STARS = re.compile("([★⭐]+)☆*")
 
@@ -119,7 +119,20 @@ def _values(labels: Sequence[Label]) -> tuple[Kind, list[float]]:
             f"{place_of(odd.label)}: {brief(odd.label.label)} is a rating, and "
             f"{brief(words[0].label)} at {place_of(words[0])} is a thumb; use one kind for all"
         )
+    _validate_one_scale(labels)
     return "rating", values
+
+
+def _validate_one_scale(labels: Sequence[Label]) -> None:
+    """4/5 is above 6/10, but only the number before the stroke is read."""
+    worded = ((_NUMBER_FIRST.fullmatch(undecorated(each.label)), each) for each in labels)
+    tops = {found["top"]: label for found, label in worded if found and found["top"]}
+    if len(tops) > 1:
+        first, other, *_ = tops.values()
+        raise InputError(
+            f"{place_of(other)}: {brief(other.label)} is on another scale than "
+            f"{brief(first.label)} at {place_of(first)}; use one scale for all"
+        )
 
 
 def _doubts(labels: Sequence[Label], kind: Kind, values: Sequence[float]) -> Iterator[str]:

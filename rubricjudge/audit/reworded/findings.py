@@ -81,7 +81,11 @@ def _p_value(found: Sequence[_Agreement]) -> float:
 def _figures(found: Sequence[_Agreement]) -> dict[str, Any]:
     if not found:
         undefined = dict.fromkeys(("before", "after", "gap"), _NO_PAIR)
-        return dict.fromkeys(undefined) | dict(pairs=0, ci95={"gap": None}, undefined=undefined)
+        return dict.fromkeys(undefined) | {
+            "pairs": 0,
+            "ci95": {"gap": None},
+            "undefined": undefined,
+        }
     figure = paired_figure(_gaps(found))
     return {
         "pairs": len(found),
@@ -93,17 +97,23 @@ def _figures(found: Sequence[_Agreement]) -> dict[str, Any]:
     }
 
 
+def which_wording(old: str, new: str, better: str | None) -> str:
+    if better is None:
+        return f"Can't tell whether the wording of {old} or of {new} agrees better with the labels"
+    other = old if better == new else new
+    return f"The wording of {better} agrees better with the labels than that of {other}"
+
+
 def _sentences(found: Rewording) -> Iterator[str]:
     old, new = found.judges
-    which = f"Can't tell whether the wording of {old} or of {new} agrees better with the labels"
+    which = which_wording(old, new, found.better)
     if (ends := found.ci95["gap"]) is None:
         yield f"{which}: {_NO_PAIR}."
         return
-    if found.better:
-        which = f"The wording of {found.better} agrees better with the labels"
     yield (
         f"{which}: on {counted(found.pairs, 'reworded pair')}, {new} has {found.after:.1%} and "
-        f"{old} {found.before:.1%} ({found.gap:+.1%}, 95% interval {ends[0]:+.1%} to {ends[1]:+.1%})."
+        f"{old} {found.before:.1%} ({found.gap:+.1%}, 95% interval {ends[0]:+.1%} to "
+        f"{ends[1]:+.1%})."
     )
     # One edit can help while another hurts, which the total would hide.
     clear = [each for each in found.criteria if each.p_value <= LEVEL and found.criteria[1:]]

@@ -39,8 +39,10 @@ def _joined(manifest: Manifest, tasks: list[Task], labels: list[Label]) -> Label
     for task in tasks:
         catalog.add_task(task)
     joined = catalog.join(labels)
-    labelled_keys = [*(key[:2] for key in joined.votes), *read_task_labels(labels, catalog).tasks]
-    with_labels = {(task.id, task.sample) for task in tasks}.intersection(labelled_keys)
+    if not joined.votes:
+        read_task_labels(joined.whole, catalog)
+    with_labels = {key[:2] for key in joined.votes}
+    with_labels |= {(e.id, e.sample) for e in map(catalog.find_task, joined.whole) if e}
     if not with_labels:
         first = labels[0]
         criterion = "" if first.criterion is None else f", criterion {brief(first.criterion)}"

@@ -17,7 +17,7 @@ def centred_ranks(values: Array) -> Array:
 
 
 def _mean_above(values: Array, weights: Array) -> Array:
-    """For each item: the sum of the weights of the higher items and half the equal ones', over n."""
+    """For each item: the weights of the higher items, plus half of the equal ones', over n."""
     _, level = np.unique(values, return_inverse=True)
     sums = np.bincount(level, weights)
     above: Array = (sums.sum() - np.cumsum(sums) + sums / 2)[level] / len(values)

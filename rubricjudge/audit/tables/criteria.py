@@ -25,7 +25,8 @@ def level_blocks(judge: JudgeAudit, whose: str) -> Iterator[Block]:
         for each in found[:MOST_ROWS]
     ]
     if found:
-        note = f"Other tables ask only whether the top level was reached. {more_in_json(len(found) - MOST_ROWS)}"
+        more = more_in_json(len(found) - MOST_ROWS)
+        note = f"Other tables ask only whether the top level was reached. {more}"
         yield Block(f"Graded criteria, by exact level{whose}", rows, True, note.strip())
 
 

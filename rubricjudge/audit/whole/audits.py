@@ -9,7 +9,10 @@ from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.labels.whole import read_task_labels
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, TaskAgreement
+from rubricjudge.audit.reworded.findings import which_wording
 from rubricjudge.audit.stats.estimates import Estimate, as_fields
+from rubricjudge.audit.tables.cells import interval_text, value_text
+from rubricjudge.audit.tables.whole import TITLES
 from rubricjudge.audit.whole.findings import some, whole_findings
 from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTasks
 from rubricjudge.audit.wording import listed
@@ -23,7 +26,12 @@ def with_whole_tasks(
     audit: Audit, judges: list[Verdicts], catalog: Catalog, joined: Joined
 ) -> Audit:
     """Add any labels on whole tasks to an audit on criteria, whose conclusion stays as it is."""
-    given = read_task_labels(joined.whole, catalog)
+    try:
+        given = read_task_labels(joined.whole, catalog)
+    except InputError as error:
+        # A column such as `score` may be there for another purpose, so it doesn't stop the audit.
+        warning = f"the labels on whole tasks are left out: {error}"
+        return audit.model_copy(update={"warnings": [*audit.warnings, warning]})
     whole, warnings = None, [*audit.warnings, *given.warnings]
     if given.tasks:
         whole, lost = whole_findings(judges, catalog, given, audit.focus)
@@ -35,8 +43,8 @@ def _rubric_doubts(audits: Sequence[JudgeAudit], whole: WholeTasks) -> Iterator[
     pairs = zip(audits, whole.judges, strict=True)
     if names := [a.name for a, b in pairs if a.trust in ("yes", "with_care") and b.trust == "no"]:
         yield (
-            f"the verdicts of {listed(names)} agree with the labels on criteria, but not with those "
-            "on whole tasks; the rubric may miss what the raters care about"
+            f"the verdicts of {listed(names)} agree with the labels on criteria, but not with "
+            "those on whole tasks; the rubric may miss what the raters care about"
         )
 
 
@@ -72,11 +80,23 @@ def of_whole_tasks(
         humans=Humans(labels=0, pairs=0, shared_pairs=0, ties=0, raters=[], **_undefined(Humans)),
         ranking=[],
         warnings=warnings,
-        conclusion=whole.conclusion,
+        conclusion=" ".join([whole.conclusion, *_better_wordings(judges, whole)]),
         labelled_by=labelled_by,
         focus=list(dict.fromkeys(focus)),
         whole_tasks=whole,
     )
+
+
+def _better_wordings(judges: Sequence[Verdicts], whole: WholeTasks) -> Iterator[str]:
+    """Gaps are from the top-ranked judge, so each other wording is set against that one's."""
+    reworded = {frozenset((name, judge.name)) for judge in judges for name in judge.reworded}
+    title = TITLES["auroc" if whole.kind == "thumbs" else "spearman"]
+    for rank in whole.ranking[1:]:
+        leader = whole.ranking[0].name
+        if {leader, rank.name} in reworded and (ends := rank.ci95["gap"]):
+            which = which_wording(rank.name, leader, leader if ends[1] < 0 else None)
+            gap = f"{value_text(rank, 'gap')}, 95% interval {interval_text(rank, 'gap')}"
+            yield f"{which}: the gap in {title} is {gap}."
 
 
 def _without_pairs(found: WholeTaskJudge, judge: Verdicts) -> JudgeAudit:

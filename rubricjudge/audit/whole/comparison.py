@@ -144,7 +144,7 @@ class TaskComparison:
         return {"gated": name, "bounds": bounds}
 
     def disagreements(self) -> list[TaskDisagreement]:
-        """Passes and fails against most thumbs or, without those, scores that are far out of order."""
+        """Passes and fails against most thumbs or, without those, scores far out of order."""
         people = self.people
         first = np.unique(people.task, return_index=True)[1]
         means = np.bincount(people.task, people.values) / np.bincount(people.task)

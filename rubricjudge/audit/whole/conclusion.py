@@ -23,11 +23,12 @@ class _Measure(NamedTuple):
 
 # AUROC has kappa's thresholds on Somers' D, which is 2 AUROC - 1.
 _MEASURES = {
-    "kappa": _Measure("kappa", "its pass or fail agrees with the thumbs", 0.4, 0.6),
-    "auroc": _Measure("AUROC", "its score orders the thumbs", 0.7, 0.8),
-    "spearman": _Measure("Spearman", "its score follows the ratings", 0.4, 0.6),
+    "kappa": _Measure("kappa", "its pass or fail agrees {} with the thumbs", 0.4, 0.6),
+    "auroc": _Measure("AUROC", "its score orders the thumbs {}", 0.7, 0.8),
+    "spearman": _Measure("Spearman", "its score follows the ratings {}", 0.4, 0.6),
 }
-_WELL, _MODERATELY, _POORLY, _UNCLEAR = "well", "at least moderately", "poorly", "well or poorly"
+_WELL, _MODERATELY, _POORLY = "well", "moderately", "poorly"
+_UNCLEAR = "to a degree that isn't yet clear"
 
 
 def conclude(judge: WholeTaskJudge, atypical: int, alpha: float | None) -> tuple[Trust, str]:
@@ -49,6 +50,8 @@ def conclude(judge: WholeTaskJudge, atypical: int, alpha: float | None) -> tuple
         cause = "The rubric may be at fault, which labels on criteria would show"
         if alpha is not None and alpha < _LEAST_ALPHA:
             cause = f"The raters agree poorly with each other too (alpha {alpha:.2f})"
+        if _is_reversed(judge):
+            cause = "That is worse than chance, so check that a higher label means a better answer"
         return "no", f"Do not trust {whom}: {found}. {cause}."
     doubts = " and ".join(_doubts(judge))
     if levels == {_WELL} and not doubts:
@@ -88,8 +91,7 @@ def _findings(judge: WholeTaskJudge) -> Iterator[tuple[str, str]]:
                 f"; it fails {cells.tn:,} of {cells.tn + cells.fp:,} thumbs down "
                 f"and {cells.fn:,} of {cells.fn + cells.tp:,} up"
             )
-        how = {_UNCLEAR: "to a degree that isn't yet clear", _MODERATELY: "only moderately"}
-        yield f"{measure.does} {how.get(level, level)} ({evidence})", level
+        yield f"{measure.does.format(level)} ({evidence})", level
 
 
 def _level(value: float, low: float, high: float, measure: _Measure) -> str:
@@ -98,6 +100,11 @@ def _level(value: float, low: float, high: float, measure: _Measure) -> str:
     if value < measure.poor and high < measure.good:
         return _POORLY
     return _UNCLEAR if low < measure.poor and high >= measure.good else _MODERATELY
+
+
+def _is_reversed(judge: WholeTaskJudge) -> bool:
+    chance = {"auroc": 0.5, "spearman": 0.0}
+    return any((ends := judge.ci95[name]) and ends[1] < chance[name] for name in chance)
 
 
 def _doubts(judge: WholeTaskJudge) -> Iterator[str]:

@@ -21,7 +21,7 @@ def strata(ours: TaskComparison, by: str | None) -> dict[str, Any]:
         if by is not None:
             raise InputError(
                 "--by gives leniency, which on whole tasks needs thumbs and a judge that passes or "
-                "fails them; leave it out, or make thumbs of ratings with --map label:5=up and so on"
+                "fails them; leave it out, or turn ratings into thumbs with --map label:5=up"
             )
         return {}
     pairs = _as_one_criterion(ours)

@@ -43,9 +43,7 @@ def audit(
     ],
     labels: Annotated[
         Path,
-        Option(
-            metavar="FILE", help="A table of task_id, criterion and label; or of thumbs or ratings."
-        ),
+        Option(metavar="FILE", help="A table of task_id, criterion and label, or of thumbs."),
     ],
     columns: LabelsMap = None,
     encoding: Encoding = None,
