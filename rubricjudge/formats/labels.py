@@ -18,10 +18,12 @@ from rubricjudge.formats.layouts.columns import (
 from rubricjudge.formats.layouts.task_labels import (
     COMMENT_COLUMNS,
     WHOLE_TASK_COLUMNS,
+    bare_title,
     is_bookkeeping,
     may_name_criteria,
     names_whole_task,
     validate_no_hidden_criterion,
+    validate_one_column_of_thumbs,
 )
 from rubricjudge.formats.layouts.wide_labels import criterion_columns, feedback_column
 from rubricjudge.formats.readers.records import Record, as_object, read_records
@@ -141,8 +143,11 @@ def _validate_criteria_named(records: list[Record], titles: list[str]) -> None:
 def _layout(rows: list[dict[str, Any]], titles: list[str]) -> tuple[dict[str, str], list[str]]:
     """The column of each of our fields, and those whose titles say what their labels are on."""
     plain = {plain_key(title): title for title in titles}
-    own = dict(_columns((*titles, *([] if "label" in plain else ["label"]))))
-    del own["label"]
+    own = {
+        name: title
+        for name, title in _columns(tuple(titles), ("task_id",)).items()
+        if name != "label"
+    }
     # A `status` beside other columns is likelier the row's own than a label.
     named = (plain[name] for name in ("label", "human_label", "verdict") if name in plain)
     rest = [t for t in titles if plain_key(t) not in _OWN_COLUMNS]
@@ -157,9 +162,10 @@ def _layout(rows: list[dict[str, Any]], titles: list[str]) -> tuple[dict[str, st
             "criterion=COLUMN and --map label=COLUMN, or give each criterion a column of its own"
         )
     if label or whole:
-        comments = [
-            plain[n] for n in COMMENT_COLUMNS if n in plain and plain[n] not in (label, *whole)
-        ]
+        validate_one_column_of_thumbs([] if label else rest)
+        bare = {bare_title(title): title for title in rest if title not in whole}
+        comments = [bare[name] for name in COMMENT_COLUMNS if name in bare]
+        criteria = [title for title in criteria if title not in comments]
         own = ({"reason": comments[0]} if comments else {}) | own
         unknown = [t for t in rest if t not in (*whole, *comments) and not is_bookkeeping(t)]
         validate_no_hidden_criterion(
@@ -184,7 +190,7 @@ def _label(record: Record) -> Label | None:
 
 
 @lru_cache(maxsize=64)
-def _columns(titles: tuple[str, ...]) -> Mapping[str, str]:
+def _columns(titles: tuple[str, ...], required: tuple[str, ...] = _REQUIRED) -> Mapping[str, str]:
     """Map each field of `Label` to the title of its column."""
     plain = {plain_key(title): title for title in titles}
     if len(plain) < len(titles):
@@ -194,7 +200,7 @@ def _columns(titles: tuple[str, ...]) -> Mapping[str, str]:
         candidates = (name, *_OTHER_NAMES.get(name, ()))
         if title := next((plain[each] for each in candidates if each in plain), None):
             columns[name] = title
-        elif name in _REQUIRED:
+        elif name in required:
             raise InputError(
                 f"there is no {name} column among {brief(list(titles))}; "
                 f"add one, or name it with --map {name}=COLUMN"

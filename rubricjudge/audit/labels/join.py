@@ -279,7 +279,7 @@ def whole_left_out(joined: Joined) -> str:
     cure = "a plain  rubricjudge audit  compares them with the judge"
     if not joined.votes:
         raise InputError(
-            f"this needs labels on graded criteria, and there are only {found}; {cure}, and  "
+            f"this needs labels on criteria, and there are only {found}; {cure}, and  "
             "rubricjudge label GRADES  makes labels on criteria"
         )
     return f"this uses labels on criteria, and leaves out {found}; {cure}"

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from rubricjudge.audit.labels.join import Catalog, place_of
 from rubricjudge.audit.labels.values import number_of, says_not_applicable, squeezed, word_of
 from rubricjudge.display.text import counted
-from rubricjudge.formats.layouts.task_labels import WHOLE_TASK_COLUMNS
+from rubricjudge.formats.layouts.task_labels import WHOLE_TASK_COLUMNS, bare_title
 from rubricjudge.formats.layouts.thumbs import thumb_of, undecorated
-from rubricjudge.formats.readers.scalars import is_blank, plain_key
+from rubricjudge.formats.readers.scalars import is_blank
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
@@ -84,7 +84,7 @@ def _of_one_column(labels: Sequence[Label]) -> tuple[list[Label], list[str]]:
     """Thumbs and stars on one task are two measures, and not two raters."""
     columns: dict[str, list[Label]] = {}
     for label in labels:
-        columns.setdefault(plain_key(label.criterion or "") or "label", []).append(label)
+        columns.setdefault(bare_title(label.criterion or "") or "label", []).append(label)
     if not columns:
         return [], []
     first, *others = sorted(columns, key=("label", *WHOLE_TASK_COLUMNS).index)
@@ -107,7 +107,7 @@ def _values(labels: Sequence[Label]) -> tuple[Kind, list[float]]:
             raise InputError(
                 f"{place_of(label)}: can't read the label {brief(label.label)} for a whole task; "
                 "write up or down, good or bad, or a number, or leave it blank. To give a word "
-                "a value, use --map label:WORD=1"
+                f"a value, use {_mapping(label, 'WORD=1')}"
             )
         values.append(value)
     distinct = {each.value for each in numbers}
@@ -142,7 +142,14 @@ def _doubts(labels: Sequence[Label], kind: Kind, values: Sequence[float]) -> Ite
             f"such as {brief(silent[0].label)} at {place_of(silent[0])}"
         )
     if kind == "rating" and set(values) <= {-1, 0, 1}:
-        yield "0 is read as a rating between -1 and 1; if it means no vote, use --map label:0=none"
+        cure = _mapping(labels[0], "0=none")
+        yield f"0 is read as a rating between -1 and 1; if it means no vote, use {cure}"
+
+
+def _mapping(label: Label, values: str) -> str:
+    """The flags that translate a label. Only the `label` column's values can be translated."""
+    column = "" if label.criterion is None else "--map label=COLUMN "
+    return f"{column}--map label:{values}"
 
 
 def _key(label: Label, catalog: Catalog) -> TaskKey:

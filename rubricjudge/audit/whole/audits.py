@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rubricjudge.audit.figures import Confusion
-from rubricjudge.audit.labels.join import Catalog, Joined
+from rubricjudge.audit.labels.join import Catalog, Joined, place_of
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.labels.whole import read_task_labels
 from rubricjudge.audit.report import Audit
@@ -57,6 +57,7 @@ def of_whole_tasks(
     by: str | None,
 ) -> Audit:
     """The audit when no label is on a criterion. Each judge's `trust` is that on whole tasks."""
+    _validate_no_criterion_column(catalog, joined)
     given = read_task_labels(joined.whole, catalog)
     if not given.tasks:
         raise InputError(f"there is no label to compare; {'; '.join(given.warnings)}")
@@ -87,6 +88,17 @@ def of_whole_tasks(
     )
 
 
+def _validate_no_criterion_column(catalog: Catalog, joined: Joined) -> None:
+    """A column of an unknown title whose cells name criteria shows what the labels are on."""
+    for stray in joined.unmatched:
+        entry, cell = catalog.find_task(stray), str(stray.label)
+        if entry and not cell.isdigit() and entry.find(cell):
+            raise InputError(
+                f"{place_of(stray)}: {brief(stray.label)} is a criterion, so these labels aren't "
+                "on whole tasks; use --map criterion=COLUMN and --map label=COLUMN"
+            )
+
+
 def _better_wordings(judges: Sequence[Verdicts], whole: WholeTasks) -> Iterator[str]:
     """Gaps are from the top-ranked judge, so each other wording is set against that one's."""
     reworded = {frozenset((name, judge.name)) for judge in judges for name in judge.reworded}
@@ -96,7 +108,7 @@ def _better_wordings(judges: Sequence[Verdicts], whole: WholeTasks) -> Iterator[
         if {leader, rank.name} in reworded and (ends := rank.ci95["gap"]):
             which = which_wording(rank.name, leader, leader if ends[1] < 0 else None)
             gap = f"{value_text(rank, 'gap')}, 95% interval {interval_text(rank, 'gap')}"
-            yield f"{which}: the gap in {title} is {gap}."
+            yield f"{which}: in {title}, {rank.name} minus {leader} is {gap}."
 
 
 def _without_pairs(found: WholeTaskJudge, judge: Verdicts) -> JudgeAudit:

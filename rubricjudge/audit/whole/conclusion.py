@@ -23,12 +23,12 @@ class _Measure(NamedTuple):
 
 # AUROC has kappa's thresholds on Somers' D, which is 2 AUROC - 1.
 _MEASURES = {
-    "kappa": _Measure("kappa", "its pass or fail agrees {} with the thumbs", 0.4, 0.6),
-    "auroc": _Measure("AUROC", "its score orders the thumbs {}", 0.7, 0.8),
-    "spearman": _Measure("Spearman", "its score follows the ratings {}", 0.4, 0.6),
+    "kappa": _Measure("kappa", "its pass or fail {} with the thumbs", 0.4, 0.6),
+    "auroc": _Measure("AUROC", "its score {} with the thumbs", 0.7, 0.8),
+    "spearman": _Measure("Spearman", "its score {} with the ratings", 0.4, 0.6),
 }
-_WELL, _MODERATELY, _POORLY = "well", "moderately", "poorly"
-_UNCLEAR = "to a degree that isn't yet clear"
+_WELL, _MODERATELY, _POORLY = "agrees well", "agrees moderately", "agrees poorly"
+_UNCLEAR = "may agree well or poorly"
 
 
 def conclude(judge: WholeTaskJudge, atypical: int, alpha: float | None) -> tuple[Trust, str]:

@@ -21,7 +21,8 @@ def strata(ours: TaskComparison, by: str | None) -> dict[str, Any]:
         if by is not None:
             raise InputError(
                 "--by gives leniency, which on whole tasks needs thumbs and a judge that passes or "
-                "fails them; leave it out, or turn ratings into thumbs with --map label:5=up"
+                "fails them; leave it out, or turn ratings into thumbs with --map label=COLUMN "
+                "--map label:5=up --map label:1=down and so on"
             )
         return {}
     pairs = _as_one_criterion(ours)

@@ -13,11 +13,12 @@ _KINDS = ("thumbs", "thumb", "thumbs_up", "vote", "liked", "feedback", "rating",
 WHOLE_TASK_COLUMNS = (
     *(f"{whose}{kind}" for kind in _KINDS for whose in ("", "user_", "human_")),
     *("feedback_score", "feedback_value", "feedback_type", "overall_rating", "overall_score"),
-    "overall",
+    *("overall", "helpful", "passed", "pass"),
 )
 COMMENT_COLUMNS = (
     *("comment", "comments", "user_comment", "feedback_text", "feedback_comment", "feedback"),
     *("user_feedback", "note", "notes", "remark", "remarks", "explanation", "rationale"),
+    *("justification", "critique", "why"),
 )
 # Who gave a label, and when.
 _BOOKKEEPING = re.compile(
@@ -30,8 +31,13 @@ _NAMES_CRITERIA = re.compile(
 )
 
 
+def bare_title(title: str) -> str:
+    """`Rating (1-5)` is `rating`, and `Thumbs up?` is `thumbs_up`."""
+    return plain_key(title.partition("(")[0].rstrip(" ?:"))
+
+
 def names_whole_task(name: str) -> bool:
-    return plain_key(name) in WHOLE_TASK_COLUMNS
+    return bare_title(name) in WHOLE_TASK_COLUMNS
 
 
 def is_bookkeeping(title: str) -> bool:
@@ -41,6 +47,15 @@ def is_bookkeeping(title: str) -> bool:
 def may_name_criteria(title: str) -> bool:
     """Beside a `score`, any other column may be a criterion's own, and so differ between raters."""
     return bool(_NAMES_CRITERIA.fullmatch(plain_key(title)))
+
+
+def validate_one_column_of_thumbs(titles: Collection[str]) -> None:
+    """Beside `thumbs_down`, a 0 under `thumbs_up` may mean no vote, and a 3 is no rating."""
+    if {"thumbs_up", "thumbs_down"} <= set(map(bare_title, titles)):
+        raise InputError(
+            "thumbs up and thumbs down have a column each; put them in one column, with a row for "
+            "each vote, or choose one with --map label=COLUMN"
+        )
 
 
 def validate_no_hidden_criterion(
