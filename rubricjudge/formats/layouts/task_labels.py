@@ -33,7 +33,7 @@ _NAMES_CRITERIA = re.compile(
 
 def bare_title(title: str) -> str:
     """`Rating (1-5)` is `rating`, and `Thumbs up?` is `thumbs_up`."""
-    return plain_key(title.partition("(")[0].rstrip(" ?:"))
+    return plain_key(re.sub(r"\([^()]*\)$", "", title.rstrip(" ?:")).rstrip(" ?"))
 
 
 def names_whole_task(name: str) -> bool:
