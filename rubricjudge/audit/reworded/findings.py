@@ -11,12 +11,12 @@ from rubricjudge.audit.labels.values import squeezed
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.audit.reworded.results import RewordedCriterion, Rewording
-from rubricjudge.audit.stats.holm import holm
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison
 from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.display.text import counted
 from rubricjudge.scoring.comparison.paired import LEVEL, Gap, grouped, p_value, paired_figure
+from rubricjudge.scoring.holm import holm
 
 _NO_PAIR = "no labelled pair was settled under both wordings"
 
