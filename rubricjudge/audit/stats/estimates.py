@@ -150,7 +150,8 @@ def auroc(met: NDArray[np.bool_], probability: Array, groups: Groups) -> Estimat
     cells = np.eye(2 * _RANK_BINS)[rank * _RANK_BINS // len(distinct) + _RANK_BINS * ~met]
     by_group = summed(cells, groups)
     classes = (half.sum(axis=1) for half in np.split(by_group, 2, axis=1))
-    binned = _estimate(by_group, metrics.auroc, _SHARE, _groups_by_class(*classes))
+    # At chance, AUROC's variance is 1/3n, where that of a rate is at most 1/4n.
+    binned = _estimate(by_group, metrics.auroc, _SHARE, 0.75 * _groups_by_class(*classes))
     shift = value - (binned.value or 0)
     low, high = binned.ci95 or (0, 1)
     return Estimate(value, (max(0, low + min(shift, 0)), min(1, high + max(shift, 0))))
