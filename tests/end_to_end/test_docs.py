@@ -87,6 +87,7 @@ def users_files(tmp_path_factory):
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
     for name in ("labels.jsonl", "labels.csv", "other_tool.csv"):  # Formats go by content.
         save_labels(labels, folder / name)
+    save_labels([replace(label, criterion=None) for label in labels], folder / "thumbs.csv")
     return folder
 
 
