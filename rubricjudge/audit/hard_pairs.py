@@ -32,6 +32,7 @@ def heed_picked(
     return audit.model_copy(
         update={
             "hard_pairs": True,
+            "rewordings": [],
             "judges": list(map(_unconcluded, audit.judges)),
             "warnings": [warning, *audit.warnings],
             "conclusion": " ".join(filter(None, sentences)),

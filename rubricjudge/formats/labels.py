@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
 from functools import lru_cache
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,17 @@ from rubricjudge.formats.layouts.columns import (
     only,
     titles_of,
 )
-from rubricjudge.formats.layouts.wide_labels import criterion_columns
+from rubricjudge.formats.layouts.task_labels import (
+    COMMENT_COLUMNS,
+    WHOLE_TASK_COLUMNS,
+    bare_title,
+    is_bookkeeping,
+    may_name_criteria,
+    names_whole_task,
+    validate_no_hidden_criterion,
+    validate_one_column_of_thumbs,
+)
+from rubricjudge.formats.layouts.wide_labels import criterion_columns, feedback_column
 from rubricjudge.formats.readers.records import Record, as_object, read_records
 from rubricjudge.formats.readers.scalars import is_blank, plain_key
 from rubricjudge.formats.readers.text import file_name
@@ -35,8 +44,9 @@ _OTHER_NAMES = {
     "label": ("human_label", "verdict", "status"),
     "rater": ("rater_id", "annotator", "annotator_id", "judge"),
 }
-_REQUIRED = ("task_id", "criterion", "label")
-LABEL_COLUMNS = frozenset(_FIELDS).union(*_OTHER_NAMES.values())
+_REQUIRED = ("task_id", "label")
+_OWN_COLUMNS = frozenset(_FIELDS).union(*_OTHER_NAMES.values())
+LABEL_COLUMNS = _OWN_COLUMNS.union(WHOLE_TASK_COLUMNS)
 
 
 def load_labels(
@@ -45,7 +55,9 @@ def load_labels(
     """Read a table with the columns `task_id`, `criterion`, `label` and, optionally, `rater`.
 
     In place of `criterion` and `label`, it may have a column for each criterion, titled by its id
-    or its text.
+    or its text. A label with no criterion is about its whole task: a thumb or a rating. So is one
+    under a title such as `rating` or `thumbs`, which it keeps as its `criterion`, unless the judged
+    rubric has a criterion of that name.
 
     Args:
         path: A CSV, JSONL, xlsx or Parquet file.
@@ -70,7 +82,7 @@ def load_labels(
     mapped = checked_columns(columns, (*_FIELDS, "ignore"))
     names = ColumnMap(only(mapped, _FIELDS))
     records = read_records(path, columns=LABEL_COLUMNS | titles_of(columns), encoding=encoding)
-    rows = (_renamed(record, names) for record in records)
+    rows = [_renamed(record, names) for record in records]
     labels = [_label(row) for row in _one_label_each(rows, ignored_titles(mapped))]
     given = [label for label in labels if label is not None]
     if not given:
@@ -92,28 +104,74 @@ def _renamed(record: Record, names: ColumnMap) -> Record:
         if type(number := rest.get("format")) is int and number > FORMAT and not record.tabular:
             raise InputError(f"these labels have format {number}; upgrade rubricjudge")
     row = {key: cell for key, cell in rest.items() if plain_key(key) not in mapped} | mapped
-    return Record(row, record.place)
+    return Record(row, record.place, record.tabular)
 
 
-def _one_label_each(rows: Iterator[Record], ignored: set[str]) -> Iterator[Record]:
-    """Split up the rows of a table that has a column for each criterion."""
-    first = list(islice(rows, 1))
-    titles = {plain_key(title) for record in first for title in record.data}
-    long_form = (*_OTHER_NAMES["criterion"], "criterion", "human_label", "verdict", "label")
-    if not first or not titles.isdisjoint(long_form):
-        yield from chain(first, rows)
+def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record]:
+    """Split up the rows of a table that has no criterion column, into one for each label."""
+    rows = [record.data for record in records]
+    titles = list(dict.fromkeys(title for row in rows for title in row))
+    naming = [t for t in titles if plain_key(t) in ("criterion", *_OTHER_NAMES["criterion"])]
+    if naming or not rows:
+        _validate_criteria_named(records, naming)
+        yield from records
         return
-    records = [*first, *rows]
-    every = dict.fromkeys(title for record in records for title in record.data)
-    with located(first[0].place):
-        own = _columns((*every, "criterion", "label"))
-        others = {*own.values(), *(t for t in every if plain_key(t) in ignored | LABEL_COLUMNS)}
-        criteria = criterion_columns([record.data for record in records], others)
+    with located(records[0].place):
+        own, criteria = _layout(rows, [t for t in titles if plain_key(t) not in ignored])
     for record in records:
         shared = {field: record.data.get(title) for field, title in own.items()}
+        if "label" in own:
+            yield Record(shared, record.place)
         for title in criteria:
             row = shared | {"criterion": title, "label": record.data.get(title)}
+            # A comment on the whole task is no reason for one criterion's label.
+            if plain_key(own.get("reason", "")) != "reason" and not names_whole_task(title):
+                row["reason"] = None
             yield Record(row, f"{record.place}, column {brief(title)}")
+
+
+def _validate_criteria_named(records: list[Record], titles: list[str]) -> None:
+    """In a sheet that names criteria, a blank one is likelier a slip, or means "as above"."""
+    blank = [x for x in records if x.tabular and all(is_blank(x.data.get(t)) for t in titles)]
+    if len(blank) < len(records) and (first := next(filter(_label, blank), None)):
+        raise InputError(
+            f"{first.place}: the criterion is blank; fill it in on every labelled row, and "
+            "write overall for a label on the whole task"
+        )
+
+
+def _layout(rows: list[dict[str, Any]], titles: list[str]) -> tuple[dict[str, str], list[str]]:
+    """The column of each of our fields, and those whose titles say what their labels are on."""
+    plain = {plain_key(title): title for title in titles}
+    own = {
+        name: title
+        for name, title in _columns(tuple(titles), ("task_id",)).items()
+        if name != "label"
+    }
+    # A `status` beside other columns is likelier the row's own than a label.
+    named = (plain[name] for name in ("label", "human_label", "verdict") if name in plain)
+    rest = [t for t in titles if plain_key(t) not in _OWN_COLUMNS]
+    if label := next(named, None) or feedback_column(rows, rest):
+        own["label"] = label
+        rest = [title for title in rest if title != label]
+    criteria = criterion_columns(rows, rest)
+    whole = [title for title in criteria if names_whole_task(title)]
+    if not (label or criteria):
+        raise InputError(
+            f"there is no criterion or label column among {brief(titles)}; name them with --map "
+            "criterion=COLUMN and --map label=COLUMN, or give each criterion a column of its own"
+        )
+    if label or whole:
+        validate_one_column_of_thumbs([] if label else rest)
+        bare = {bare_title(title): title for title in rest if title not in whole}
+        comments = [bare[name] for name in COMMENT_COLUMNS if name in bare]
+        criteria = [title for title in criteria if title not in comments]
+        own = ({"reason": comments[0]} if comments else {}) | own
+        unknown = [t for t in rest if t not in (*whole, *comments) and not is_bookkeeping(t)]
+        validate_no_hidden_criterion(
+            rows, own, [t for t in unknown if label or may_name_criteria(t)]
+        )
+    return own, criteria
 
 
 def _label(record: Record) -> Label | None:
@@ -127,11 +185,12 @@ def _label(record: Record) -> Label | None:
             if name not in given:
                 raise InputError(f"the {name} is blank; fill it in on every labelled row")
         values: dict[str, Any] = {name: _value(name, cell) for name, cell in given.items()}
+        values.setdefault("criterion", values.get("criterion_text"))
         return Label(**values, place=record.place)
 
 
 @lru_cache(maxsize=64)
-def _columns(titles: tuple[str, ...]) -> Mapping[str, str]:
+def _columns(titles: tuple[str, ...], required: tuple[str, ...] = _REQUIRED) -> Mapping[str, str]:
     """Map each field of `Label` to the title of its column."""
     plain = {plain_key(title): title for title in titles}
     if len(plain) < len(titles):
@@ -141,7 +200,7 @@ def _columns(titles: tuple[str, ...]) -> Mapping[str, str]:
         candidates = (name, *_OTHER_NAMES.get(name, ()))
         if title := next((plain[each] for each in candidates if each in plain), None):
             columns[name] = title
-        elif name in _REQUIRED:
+        elif name in required:
             raise InputError(
                 f"there is no {name} column among {brief(list(titles))}; "
                 f"add one, or name it with --map {name}=COLUMN"

@@ -30,7 +30,7 @@ ELSEWHERE = re.compile(r"rubricjudge\.integrations|--ray |--batch\b|grade_batch"
 USERS_FILES = re.compile(
     r"past/|new/|report outputs/|--model OTHER|my-set/|dataset\.json|\.xlsx|--model local"
 )
-NEEDS_DATA = re.compile(r"summhay|mrbench|realsumm|ttcw")
+NEEDS_DATA = re.compile(r"summhay|mrbench|realsumm|ttcw|kqa")
 
 
 def blocks(page, language):
@@ -93,6 +93,7 @@ def users_files(tmp_path_factory):
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
     for name in ("labels.jsonl", "labels.csv", "other_tool.csv"):  # Formats go by content.
         save_labels(labels, folder / name)
+    save_labels([replace(label, criterion=None) for label in labels], folder / "thumbs.csv")
     return folder
 
 

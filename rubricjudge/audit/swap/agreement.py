@@ -28,12 +28,12 @@ def on_levels(pairs: Sequence[Settled]) -> dict[str, Estimate]:
     graded = [pair for pair in pairs if pair.criterion.levels or pair.criterion.text in partly]
     if not graded:
         none = Estimate(why_not="no criterion has levels")
-        return {"level_agreement": none, "weighted_kappa": none}
+        return {"same_level": none, "weighted_kappa": none}
     before, after = np.array([(pair.before, pair.after) for pair in graded]).T
     groups = numbered([pair.unit for pair in graded])
     same = metrics.confusion_rows(np.full(len(graded), True), before == after)
     return {
-        **from_confusion(same, groups, level_agreement=metrics.accuracy),
+        **from_confusion(same, groups, same_level=metrics.accuracy),
         "weighted_kappa": estimates.weighted_kappa(before, after, groups),
     }
 

@@ -139,7 +139,7 @@ class Swap(Figures):
         can_tell: Whether they are enough for any difference to be beyond chance.
         agreement: The share of pairs on which they agree about met or not.
         kappa: Cohen's kappa, on met or not.
-        level_agreement: The share of graded criteria on which they choose the same level.
+        same_level: The share of graded criteria on which they choose the same level.
         weighted_kappa: Quadratic weighted kappa, on graded criteria.
         leniency: The mean of its value minus the baseline's, with a penalty's sign reversed.
         kinder: The number of pairs on which it favours the response more than the baseline does.
@@ -164,7 +164,7 @@ class Swap(Figures):
     can_tell: bool
     agreement: float
     kappa: float | None
-    level_agreement: float | None
+    same_level: float | None
     weighted_kappa: float | None
     leniency: float | None
     kinder: int

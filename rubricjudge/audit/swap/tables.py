@@ -47,8 +47,8 @@ def swap_blocks(swap: Swap, baseline: str, by: str | None) -> Iterator[Block]:
 def _agreement(swap: Swap, baseline: str) -> Block:
     rows = [figure_row("Agreement", swap, "agreement"), figure_row("Cohen's kappa", swap, "kappa")]
     note = ""
-    if swap.level_agreement is not None:
-        rows.append(figure_row("Same level", swap, "level_agreement"))
+    if swap.same_level is not None:
+        rows.append(figure_row("Same level", swap, "same_level"))
         rows.append(figure_row("Weighted kappa", swap, "weighted_kappa"))
         note = "Agreement and Cohen's kappa count only a criterion's top level as met."
     counts = f"; {swap.kinder:,} kinder, {swap.harsher:,} harsher"

@@ -30,7 +30,8 @@ def number_text(value: float, name: str) -> str:
         return f"{value:+.1%}"
     if name.startswith("gap"):
         return f"{value:+.3f}"
-    return number(value, "pass_rate" if name.endswith(("accuracy", "agreement")) else "score")
+    is_share = name.endswith(("accuracy", "agreement", "same_level"))
+    return number(value, "pass_rate" if is_share else "score")
 
 
 def value_text(figures: Figures, name: str) -> str:

@@ -11,7 +11,9 @@ from rubricjudge.audit import agreement
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.audit.swap.report import SwapAudit, blocks
+from rubricjudge.audit.tables.whole import TITLES
 from rubricjudge.audit.trust import named
+from rubricjudge.audit.whole.results import WholeTaskJudge
 from rubricjudge.audit.wording import listed
 from rubricjudge.cli import tuning
 from rubricjudge.cli.exits import Exit, gate, leave, print_json, say
@@ -43,7 +45,7 @@ def audit(
     ],
     labels: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A table of task_id, criterion, label and, optionally, rater."),
+        Option(metavar="FILE", help="A table of task_id, criterion and label, or of thumbs."),
     ] = None,
     columns: LabelsMap = None,
     encoding: Encoding = None,
@@ -162,7 +164,11 @@ def finish_audit(
         say("labels on hard pairs can't pass or fail a gate; label a random sample", "unsettled")
         return Exit.INCOMPLETE
     judges = [judge for judge in audit.judges if not audit.focus or judge.name in audit.focus]
-    codes = {_gate(judge, fail_under) for judge in judges}
+    if audit.whole_tasks and not audit.humans.pairs:
+        names = {judge.name for judge in judges}
+        codes = {_gate_whole(x, fail_under) for x in audit.whole_tasks.judges if x.name in names}
+    else:
+        codes = {_gate(judge, fail_under) for judge in judges}
     # One sure failure settles it, whatever is unknown of the others.
     return Exit.BELOW_THRESHOLD if Exit.BELOW_THRESHOLD in codes else max(codes)
 
@@ -177,6 +183,14 @@ def _gate(judge: JudgeAudit, threshold: float) -> Exit:
         for hidden in _hidden_by_macro_f1(judge, threshold):
             say(f"the {name} reaches {threshold:g}, but {hidden}", "warning")
     return code
+
+
+def _gate_whole(judge: WholeTaskJudge, threshold: float) -> Exit:
+    name = f"{TITLES[judge.gated]} of {judge.name} on whole tasks"
+    if judge.bounds is None:
+        say(f"the {name} says nothing, as all the labels are the same", "unsettled")
+        return Exit.INCOMPLETE
+    return gate(name, judge.bounds, threshold)
 
 
 def _hidden_by_macro_f1(judge: JudgeAudit, threshold: float) -> Iterator[str]:

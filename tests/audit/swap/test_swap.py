@@ -221,7 +221,7 @@ def test_two_tables_need_no_grades(cli):
     Path("both.csv").write_text("\n".join(["task_id,criterion,judge,label", *rows]))
     found = cli("audit", "both.csv", "--json").json
     [swap] = found["swaps"]
-    assert (swap["level_agreement"], swap["leniency"]) == pytest.approx((1 / 3, 0.5))
+    assert (swap["same_level"], swap["leniency"]) == pytest.approx((1 / 3, 0.5))
     assert found["conclusion"].endswith("rubricjudge audit both.csv --labels FILE")
 
 
