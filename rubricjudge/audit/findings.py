@@ -11,7 +11,6 @@ from rubricjudge.audit.labels.join import Catalog, Joined, Key
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Pair, Rank
-from rubricjudge.audit.reworded.findings import in_own_words, rewordings
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.alt_test import alt_test
 from rubricjudge.audit.stats.criteria import criterion_fields
@@ -21,6 +20,7 @@ from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
 from rubricjudge.audit.stats.leniency import by_field, by_length
 from rubricjudge.audit.stats.levels import with_levels
+from rubricjudge.audit.stats.rewordings import in_own_words, rewordings
 from rubricjudge.audit.trust import conclude, conclude_all
 from rubricjudge.audit.whole.audits import of_whole_tasks, with_whole_tasks
 from rubricjudge.display.text import counted

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank
-from rubricjudge.audit.reworded.results import Rewording
+from rubricjudge.audit.rewordings import Rewording
 from rubricjudge.audit.tables.breakdowns import criterion_blocks, field_blocks, length_blocks
 from rubricjudge.audit.tables.cells import Block as Block
 from rubricjudge.audit.tables.criteria import level_blocks, rewording_block
 from rubricjudge.audit.tables.judge import disagreement_blocks, judge_blocks
 from rubricjudge.audit.tables.overview import overview_block, people_blocks, ranking_block
 from rubricjudge.audit.tables.whole import whole_blocks
-from rubricjudge.audit.whole.results import WholeTasks
+from rubricjudge.audit.whole_tasks import WholeTasks
 from rubricjudge.display.notebook import fragment, paragraph, table
 from rubricjudge.display.text import one_line
 from rubricjudge.model.base import Frozen

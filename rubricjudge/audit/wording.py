@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from rubricjudge.audit.labels.values import squeezed
-
 LONGEST_NAME = 80
 MOST_LISTED = 3
 
 
 def shortened(text: str, longest: int = LONGEST_NAME) -> str:
-    text = squeezed(text)
+    text = " ".join(text.split())
     return text if len(text) <= longest else text[: longest - 3] + "..."
 
 

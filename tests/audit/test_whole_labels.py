@@ -109,3 +109,16 @@ def test_an_unreadable_score_does_not_stop_an_audit_on_criteria(load):
     result = audit([graded("a")], load("id,c1,c2,score\na,yes,no,B+"))
     assert (result.whole_tasks, result.judges[0].pairs) == (None, 2)
     assert "can't read the label 'B+'" in result.warnings[0]
+
+
+def test_a_criterion_in_another_case_is_unmatched_and_no_thumb():
+    grade = graded("a", rubric=[{"id": "helpful", "text": "Helps"}, {"id": "kind", "text": "Kind"}])
+    result = audit([grade], [Label("a", "Helpful", "yes"), Label("a", "kind", "no")])
+    assert result.whole_tasks is None
+    assert "criterion 'Helpful'" in result.warnings[0]
+
+
+def test_a_row_of_totals_does_not_turn_thumbs_into_ratings(load):
+    result = audit([graded(id) for id in "abc"], load("id,thumbs\na,1\nb,1\nc,0\nTotal,2"))
+    assert (result.whole_tasks.kind, result.whole_tasks.labels) == ("thumbs", 3)
+    assert "such as 'Total'" in result.warnings[0]

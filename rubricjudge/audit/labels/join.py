@@ -14,7 +14,7 @@ from rubricjudge.audit.labels.values import (
     word_of,
 )
 from rubricjudge.display.text import counted
-from rubricjudge.formats.layouts.task_labels import names_whole_task
+from rubricjudge.formats.layouts.task_labels import bare_title, names_whole_task
 from rubricjudge.formats.readers.scalars import is_blank
 from rubricjudge.judging.files.disk import Changed, find_entries
 from rubricjudge.model.base import brief
@@ -178,11 +178,17 @@ class Catalog:
             return True
         name = squeezed(label.criterion)
         if name not in self._is_criterion:
-            entries = (entry for samples in self._by_id.values() for entry in samples.values())
-            self._is_criterion[name] = not names_whole_task(name) or any(
-                entry.find(name) for entry in entries
-            )
+            self._is_criterion[name] = not names_whole_task(name) or self._has_one_like(name)
         return not self._is_criterion[name]
+
+    def _has_one_like(self, name: str) -> bool:
+        """Beside a criterion `helpful`, a label on `Helpful` is a slip and not a thumb."""
+        entries = (entry for samples in self._by_id.values() for entry in samples.values())
+        names = {each for entry in entries for each in entry._named}
+        return bare_title(name) in map(bare_title, names)
+
+    def has_task(self, label: Label) -> bool:
+        return label.task_id in self._by_id or squeezed(label.task_id) in self._by_id
 
     def find_task(self, label: Label) -> Entry | None:
         samples = self._by_id.get(label.task_id) or self._by_id.get(squeezed(label.task_id), {})

@@ -54,7 +54,7 @@ def read_task_labels(labels: Iterable[Label], catalog: Catalog | None = None) ->
     ]
     chosen, warnings = _of_one_column(whole)
     given = [label for label in chosen if not _has_no_opinion(label)]
-    kind, values = _values(given)
+    kind, values = _values(given, catalog)
     found = TaskLabels(kind, {}, [*warnings, *_doubts(chosen, kind, values)])
     raters: dict[tuple[TaskKey, str], Opinion] = {}
     for opinion in map(Opinion, values, given):
@@ -96,7 +96,7 @@ def _of_one_column(labels: Sequence[Label]) -> tuple[list[Label], list[str]]:
     return columns[first], list(left_out)
 
 
-def _values(labels: Sequence[Label]) -> tuple[Kind, list[float]]:
+def _values(labels: Sequence[Label], catalog: Catalog) -> tuple[Kind, list[float]]:
     words, numbers, values = [], [], []
     for label in labels:
         if (value := _rating_of(label.label)) is not None:
@@ -110,9 +110,12 @@ def _values(labels: Sequence[Label]) -> tuple[Kind, list[float]]:
                 f"a value, use {_mapping(label, 'WORD=1')}"
             )
         values.append(value)
+    # A sheet's row of totals is about no judged task, and mustn't turn 1s and 0s into ratings.
+    if any(catalog.has_task(label) for label in labels):
+        numbers = [each for each in numbers if catalog.has_task(each.label)]
     distinct = {each.value for each in numbers}
     if distinct <= {0, 1} or distinct <= {-1, 1}:
-        return "thumbs", [max(value, 0.0) for value in values]
+        return "thumbs", [float(value > 0) for value in values]
     if words:
         odd = max(numbers, key=lambda each: abs(each.value - 0.5))
         raise InputError(

@@ -11,7 +11,7 @@ from rubricjudge.audit.tables.cells import (
     number_text,
     value_text,
 )
-from rubricjudge.audit.whole.results import WholeTaskJudge
+from rubricjudge.audit.whole_tasks import WholeTaskJudge
 from rubricjudge.display.text import counted, one_line
 
 _MOST_SLICES, _MOST_VALUES = 50, 30

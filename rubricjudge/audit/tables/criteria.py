@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rubricjudge.audit.results import JudgeAudit
-from rubricjudge.audit.reworded.results import RewordedCriterion, Rewording
+from rubricjudge.audit.rewordings import RewordedCriterion, Rewording
 from rubricjudge.audit.tables.cells import (
     MOST_ROWS,
     Block,

@@ -11,7 +11,7 @@ from rubricjudge.audit.tables.cells import (
     more_in_json,
     value_text,
 )
-from rubricjudge.audit.whole.results import TaskDisagreement, WholeTaskJudge, WholeTasks
+from rubricjudge.audit.whole_tasks import TaskDisagreement, WholeTaskJudge, WholeTasks
 from rubricjudge.display.text import counted, number, one_line, span
 
 TITLES = {"macro_f1": "macro-F1", "auroc": "AUROC", "spearman": "Spearman correlation"}

@@ -9,12 +9,12 @@ from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.labels.whole import read_task_labels
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, TaskAgreement
-from rubricjudge.audit.reworded.findings import which_wording
 from rubricjudge.audit.stats.estimates import Estimate, as_fields
+from rubricjudge.audit.stats.rewordings import which_wording
 from rubricjudge.audit.tables.cells import interval_text, value_text
 from rubricjudge.audit.tables.whole import TITLES
 from rubricjudge.audit.whole.findings import some, whole_findings
-from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTasks
+from rubricjudge.audit.whole_tasks import WholeTaskJudge, WholeTasks
 from rubricjudge.audit.wording import listed
 from rubricjudge.model.base import Frozen, brief
 from rubricjudge.model.errors import InputError
@@ -114,7 +114,8 @@ def _better_wordings(judges: Sequence[Verdicts], whole: WholeTasks) -> Iterator[
 def _without_pairs(found: WholeTaskJudge, judge: Verdicts) -> JudgeAudit:
     counts = ("pairs", "matched", "ties", "unknown", "unknown_share", "groups")
     lists = ("by_tag", "by_criterion", "disagreements", "unmatched_labels", "unmatched_verdicts")
-    fields = _undefined(JudgeAudit, "cost_per_1000") | dict.fromkeys(counts, 0)
+    fields: dict[str, Any] = _undefined(JudgeAudit, "cost_per_1000") | dict.fromkeys(counts, 0)
+    fields |= {name: [] for name in lists}
     return JudgeAudit(
         name=found.name,
         trust=found.trust,
@@ -124,7 +125,7 @@ def _without_pairs(found: WholeTaskJudge, judge: Verdicts) -> JudgeAudit:
         macro_f1_bounds=None,
         task_level=TaskAgreement(tasks=0, confusion=_NO_CELLS, **_undefined(TaskAgreement)),
         alt_test=None,
-        **fields | {name: [] for name in lists},
+        **fields,
     )
 
 

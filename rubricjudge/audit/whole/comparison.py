@@ -14,7 +14,7 @@ from rubricjudge.audit.stats import estimates, metrics, ranks
 from rubricjudge.audit.stats.estimates import Estimate, from_confusion
 from rubricjudge.audit.stats.judges import counts
 from rubricjudge.audit.stats.metrics import Array
-from rubricjudge.audit.whole.results import TaskDisagreement
+from rubricjudge.audit.whole_tasks import TaskDisagreement
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.figures import mean_figure

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rubricjudge.audit.results import Trust
 from rubricjudge.audit.whole.comparison import SCORES_ALIKE
-from rubricjudge.audit.whole.results import WholeTaskJudge
+from rubricjudge.audit.whole_tasks import WholeTaskJudge
 from rubricjudge.display.text import counted
 
 _FEWEST_TASKS, _ENOUGH_TASKS, _FEWEST_OF_EACH = 30, 100, 10

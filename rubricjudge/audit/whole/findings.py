@@ -11,8 +11,8 @@ from rubricjudge.audit.stats import ranks
 from rubricjudge.audit.stats.estimates import Estimate, as_fields
 from rubricjudge.audit.whole.comparison import Opinions, TaskComparison
 from rubricjudge.audit.whole.conclusion import conclude, conclude_all
-from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTaskRank, WholeTasks
 from rubricjudge.audit.whole.strata import strata
+from rubricjudge.audit.whole_tasks import WholeTaskJudge, WholeTaskRank, WholeTasks
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 

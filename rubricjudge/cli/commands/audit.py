@@ -12,7 +12,7 @@ from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.audit.tables.whole import TITLES
 from rubricjudge.audit.trust import named
-from rubricjudge.audit.whole.results import WholeTaskJudge
+from rubricjudge.audit.whole_tasks import WholeTaskJudge
 from rubricjudge.audit.wording import listed
 from rubricjudge.cli import tuning
 from rubricjudge.cli.exits import Exit, gate, leave, print_json, say

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from rubricjudge.audit.tables.whole import in_focus, labels_text, outcome_text
-from rubricjudge.audit.whole.results import WholeTaskJudge, WholeTasks
+from rubricjudge.audit.whole_tasks import WholeTaskJudge, WholeTasks
 from rubricjudge.display.text import span
 from rubricjudge.reports.html.parts import Row, Scale, Table, Tile, figure_of, figure_tile
 

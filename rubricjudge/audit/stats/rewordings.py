@@ -10,7 +10,7 @@ from rubricjudge.audit.labels.rewording import Reworded
 from rubricjudge.audit.labels.values import squeezed
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.results import JudgeAudit
-from rubricjudge.audit.reworded.results import RewordedCriterion, Rewording
+from rubricjudge.audit.rewordings import RewordedCriterion, Rewording
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison
 from rubricjudge.audit.wording import listed, quoted

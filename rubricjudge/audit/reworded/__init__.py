@@ -1,1 +1,0 @@
-"""Two wordings of a rubric, held to the same labels."""
