@@ -93,3 +93,16 @@ def test_the_page_is_the_same_through_report_and_keeps_names_as_text(cli):
     direct, later = (Path(page).read_text("utf-8") for page in ("direct.html", "later.html"))
     assert "<img" not in direct and "&lt;img src=x&gt;[red] is clearly the best" in direct
     assert direct.replace("2 files", "board.json") == later
+
+
+def test_tasks_and_labels_are_ranked_with_no_judge(cli, write_jsonl):
+    pairs = [(model, n) for model in ("a", "b") for n in range(10)]
+    write_jsonl(
+        {"id": f"{m}{n}", "prompt": f"Q{n}", "response": "r", "rubric": ["Right"], "model": m}
+        for m, n in pairs
+    )
+    rows = ({"task_id": f"{m}{n}", "criterion": "c1", "label": m == "b"} for m, n in pairs[1:])
+    write_jsonl(rows, "labels.jsonl")
+    ran = cli("rank", "--set", "tasks.jsonl", "--labels", "labels.jsonl", "--json")
+    assert places(ran) == [("b", 1, [1, 1]), ("a", 2, [2, 2])]
+    assert [each["figure"]["bounds"] for each in ran.json["runs"]] == [[1, 1], [0, 0.1]]

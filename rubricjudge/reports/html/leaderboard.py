@@ -27,7 +27,7 @@ def leaderboard_page(board: Leaderboard, source: str) -> bytes:
         notes=list(notes(board)),
         warnings=[each[0].upper() + each[1:] for each in board.warnings],
         conclusion=board.conclusion,
-        plots=[_ranks(board), _figures(board)],
+        plots=[_figures(board), _ranks(board)],
         categories=columns("By category", by_category, _sizes(board)) if by_category else None,
         has_tasks=False,
     )

@@ -179,10 +179,11 @@ class Board:
         if self._clip and any(each.place < 0 for each in evidence):
             yield "A mean below 0 is shown as 0, but is ranked as it is."
         counts = ({len(entry.samples) for entry in run.entries.values()} for run in self._runs)
-        if not is_corrected and any(len(each) > 1 for each in counts):
+        if any(len(each) > 1 for each in counts):
+            others = "the corrected figures count" if is_corrected else "rubricjudge score counts"
             yield (
-                "Some tasks have more samples than others. Each task counts once here, so that "
-                "the runs are weighted alike, while rubricjudge score counts each sample."
+                "Some tasks have more samples than others. Each task counts once in the judge's "
+                f"figures, so that the runs are weighted alike, while {others} each sample."
             )
 
     def _warnings(self, people: Sequence[Powered]) -> Iterator[str]:

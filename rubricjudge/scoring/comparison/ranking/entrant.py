@@ -36,8 +36,8 @@ class Entrant(Run):
         super()._add(grade, by)
         task = grade.task
         self.models |= group_names(task, "model")
-        if by is None and task.id not in self.facets:
-            self.facets[task.id] = _NO_TEXT.model_copy(
+        if by is None and grade.id not in self.facets:
+            self.facets[grade.id] = _NO_TEXT.model_copy(
                 update={"group": task.group, "metadata": task.metadata}
             )
         if grade.scoring.mean_of == "criteria":
