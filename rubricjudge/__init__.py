@@ -1,5 +1,6 @@
 """Judge LLM output against rubrics, with numbers you can defend."""
 
+from rubricjudge.audit.ranking.leaderboard import rank
 from rubricjudge.formats.grades import load_grades, save_grades
 from rubricjudge.formats.rubrics import load_rubric
 from rubricjudge.formats.tasks import load_tasks
@@ -34,6 +35,7 @@ __all__ = [
     "load_grades",
     "load_rubric",
     "load_tasks",
+    "rank",
     "sample_tasks",
     "save_grades",
     "show",

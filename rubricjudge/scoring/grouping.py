@@ -1,14 +1,17 @@
 """Which rows of a summary a grade belongs to."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.task import Task
 from rubricjudge.scoring.rules import Judged
 
 NO_GROUP = "(none)"
+_MOST_GROUPS = 20
 
 
 def resampling_group(task: Task) -> str:
@@ -30,13 +33,20 @@ def group_names(task: Task, by: str) -> set[str]:
     return _names(value)
 
 
+def criterion_names(criterion: Criterion, by: str) -> set[str]:
+    """A criterion's tags, or its values for a metadata key. `id` and `group` are a task's."""
+    if by in ("id", "group"):
+        return set()
+    return set(criterion.tags) if by == "tag" else _names(_lookup(criterion.metadata, by))
+
+
 def criteria_by(grade: Grade, by: str) -> dict[str, list[Judged]]:
     """The criteria under each of their tags, or each of their values for a metadata key.
 
     It is empty if no criterion has one. Where only some have the key, the rest are in `NO_GROUP`.
     """
-    rubric = () if by in ("id", "group") else grade.task.rubric
-    found = [set(c.tags) if by == "tag" else _names(_lookup(c.metadata, by)) for c in rubric]
+    rubric = grade.task.rubric
+    found = [criterion_names(criterion, by) for criterion in rubric]
     parts: dict[str, list[Judged]] = {}
     if any(found):
         for names, criterion, verdict in zip(found, rubric, grade.verdicts, strict=True):
@@ -60,6 +70,17 @@ def known_keys(task: Task) -> Iterator[str]:
     yield from (path for criterion in task.rubric for path in _paths(criterion.metadata))
     for path in _paths(task.metadata):
         yield f"metadata.{path}" if path in ("id", "group", "tag") else path
+
+
+def telling_keys(tasks: Sequence[Task]) -> list[str]:
+    """The keys that split the tasks into a few groups, from the fewest groups to the most."""
+    values: defaultdict[str, set[str]] = defaultdict(set)
+    for task in tasks:
+        for key in set(known_keys(task)) - {"id", "tag"}:
+            values[key] |= group_names(task, key)
+    most = min(_MOST_GROUPS, len(tasks) // 2)
+    fitting = [(len(names), key) for key, names in values.items() if 2 <= len(names) <= most]
+    return [key for _, key in sorted(fitting)]
 
 
 def _paths(metadata: Mapping[Any, Any]) -> Iterator[str]:

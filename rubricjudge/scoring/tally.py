@@ -142,6 +142,13 @@ class Tally:
             **self._counts,
         )
 
+    def mean(self, metric: str) -> Mean:
+        """The `Mean` behind the summary's `pass_rate` or `score`."""
+        which = ("pass_rate", "score").index(metric)
+        if self._one_rule().mean_of == "groups":
+            return Mean.of_means(row._means()[which] for row in self._rows.values())
+        return self._whole._means()[which]
+
     def _uneven_samples(self, tasks: int) -> tuple[int, int] | None:
         counts = {*self._samples.values(), *([1] if self._samples.total() < tasks else [])}
         return (min(counts), max(counts)) if len(counts) > 1 else None
@@ -231,7 +238,7 @@ class _Row:
         if any(criterion.weight for criterion in applying):
             earns = not is_part or any(criterion.weight > 0 for criterion in applying)
             scores = self._scores if earns else self._penalty_scores
-            bounds, weight = _weighed(grade, judged, bounds, rule)
+            bounds, weight = weighed(grade, judged, bounds, rule)
             scores.add(unit, bounds, weight=weight)
 
     def summary(self, rule: Scoring, groups: Sequence["_Row"] = ()) -> GroupSummary:
@@ -255,7 +262,7 @@ class _Row:
         return self._attempts.mean() if self._attempts else self._passes, scores
 
 
-def _weighed(
+def weighed(
     grade: Grade, judged: Sequence[Judged], bounds: Bounds, rule: Scoring
 ) -> tuple[Bounds, float]:
     """A score's bounds, and its weight in the mean."""

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import sys
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,7 +30,7 @@ ELSEWHERE = re.compile(r"rubricjudge\.integrations|--ray |--batch\b|grade_batch"
 USERS_FILES = re.compile(
     r"past/|new/|report outputs/|--model OTHER|my-set/|dataset\.json|\.xlsx|--model local"
 )
-NEEDS_DATA = re.compile(r"summhay|mrbench|realsumm|ttcw")
+NEEDS_DATA = re.compile(r"summhay|mrbench|realsumm|ttcw|kqa")
 
 
 def blocks(page, language):
@@ -82,11 +83,17 @@ def users_files(tmp_path_factory):
         strong = fake.judge(model="strong")
         rubricjudge.save_grades(strong.grade_many(g.task for g in grades), folder / "strong.jsonl")
         rubricjudge.Judge.cascade(judge, strong, confidence=0.9).save(folder / "both.json")
+        votes = cycle([True, False, True])
+        fake.decide = lambda *_: next(votes)
+        wavering = fake.judge(model="candidate", cache=False, options={"samples": 3})
+        candidate = wavering.grade_many(grade.task for grade in grades)
+        rubricjudge.save_grades(candidate, folder / "candidate.jsonl")
     for name in ("grades", "cheap", "dear", "before", "after", "a", "b"):
         rubricjudge.save_grades(grades, folder / f"{name}.jsonl")
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
     for name in ("labels.jsonl", "labels.csv", "other_tool.csv"):  # Formats go by content.
         save_labels(labels, folder / name)
+    save_labels([replace(label, criterion=None) for label in labels], folder / "thumbs.csv")
     return folder
 
 

@@ -150,7 +150,8 @@ def auroc(met: NDArray[np.bool_], probability: Array, groups: Groups) -> Estimat
     cells = np.eye(2 * _RANK_BINS)[rank * _RANK_BINS // len(distinct) + _RANK_BINS * ~met]
     by_group = summed(cells, groups)
     classes = (half.sum(axis=1) for half in np.split(by_group, 2, axis=1))
-    binned = _estimate(by_group, metrics.auroc, _SHARE, _groups_by_class(*classes))
+    # At chance, AUROC's variance is 1/3n, where that of a rate is at most 1/4n.
+    binned = _estimate(by_group, metrics.auroc, _SHARE, 0.75 * _groups_by_class(*classes))
     shift = value - (binned.value or 0)
     low, high = binned.ci95 or (0, 1)
     return Estimate(value, (max(0, low + min(shift, 0)), min(1, high + max(shift, 0))))
@@ -175,14 +176,15 @@ def calibration_error(met: NDArray[np.bool_], probability: Array, groups: Groups
     return Estimate(value, (max(0, value - reach), min(1, value + reach)))
 
 
-def macro_f1_gap(rows: Array, leader: Array, groups: Groups) -> Estimate:
-    """One judge's macro-F1 minus the leader's, with a paired interval."""
+def paired_gap(rows: Array, other: Array, groups: Groups, metric: Metric) -> Estimate:
+    """A metric of some confusion rows minus that of others on the same pairs, with its interval."""
 
     def gap(sums: Array) -> Array:
-        return metrics.macro_f1(sums[..., :4]) - metrics.macro_f1(sums[..., 4:])
+        return metric(sums[..., :4]) - metric(sums[..., 4:])
 
     if not len(rows):
         return Estimate(why_not=NO_PAIRS)
-    by_group = summed(np.hstack([rows, leader]), groups)
+    by_group = summed(np.hstack([rows, other]), groups)
     tp, fp, fn, tn = by_group[:, :4].T
-    return _estimate(by_group, gap, _SIGNED, _groups_by_class(tp + fn, tn + fp))
+    low, high = _SCALES.get(metric, _SIGNED)
+    return _estimate(by_group, gap, (low - high, high - low), _groups_by_class(tp + fn, tn + fp))

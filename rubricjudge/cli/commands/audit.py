@@ -1,6 +1,6 @@
 """`rubricjudge audit`"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,19 +10,29 @@ from typer import Argument, Option
 from rubricjudge.audit import agreement
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
+from rubricjudge.audit.swap.report import SwapAudit, blocks
+from rubricjudge.audit.tables.whole import TITLES
+from rubricjudge.audit.trust import named
+from rubricjudge.audit.whole_tasks import WholeTaskJudge
+from rubricjudge.audit.wording import listed
 from rubricjudge.cli import tuning
 from rubricjudge.cli.exits import Exit, gate, leave, print_json, say
-from rubricjudge.cli.flags.common import Encoding, FailUnder, Json, LabelsMap, parse_map
-from rubricjudge.display.text import plain
+from rubricjudge.cli.flags.common import By, Encoding, FailUnder, Json, LabelsMap, parse_map
+from rubricjudge.display.text import counted, plain
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.formats.writing import replacing
 from rubricjudge.model.errors import InputError
 from rubricjudge.reports.html.audit import audit_page
-from rubricjudge.reports.terminal.audit import print_audit
+from rubricjudge.reports.html.swap import swap_page
+from rubricjudge.reports.terminal.audit import print_audit, print_blocks
 from rubricjudge.reports.terminal.layout import console
 from rubricjudge.runs.output import validate_not_an_input
 
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write the audit as a page.")]
+Focus = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A judge to detail, conclude on and gate; repeat it."),
+]
 
 
 def audit(
@@ -34,9 +44,9 @@ def audit(
         ),
     ],
     labels: Annotated[
-        Path,
-        Option(metavar="FILE", help="A table of task_id, criterion, label and, optionally, rater."),
-    ],
+        Path | None,
+        Option(metavar="FILE", help="A table of task_id, criterion and label, or of thumbs."),
+    ] = None,
     columns: LabelsMap = None,
     encoding: Encoding = None,
     fit: Annotated[
@@ -53,16 +63,34 @@ def audit(
             metavar="X", help="Of the verdicts that a cascade's first judge keeps. Default: 0.1."
         ),
     ] = None,
+    by: By = None,
+    focus: Focus = None,
     html: Html = None,
     fail_under: FailUnder = None,
     as_json: Json = False,
 ) -> None:
-    """Measure how well judges agree with people. --fail-under gates on macro-F1."""
+    """Measure how well judges agree with people or, without --labels, with the first judge.
+
+    --fail-under gates on macro-F1.
+    """
     check_page(html, [*judged, labels, fit, cascade])
+    if labels is None:
+        _validate_unused(
+            fit=fit,
+            cascade=cascade,
+            max_disagreement=max_disagreement,
+            fail_under=fail_under,
+            map=columns or None,
+        )
+        swapped = agreement.audit(judged, encoding=encoding, by=by, focus=focus or ())
+        _finish_swap(swapped, html, as_json=as_json)
+        return
     given = load_labels(labels, columns=parse_map(columns), encoding=encoding)
     if (fit and cascade) or (max_disagreement is not None and not cascade):
         raise InputError("give --fit, or --cascade with its --max-disagreement, but not both")
     if judge_file := fit or cascade:
+        if by is not None or focus:
+            raise InputError("--by and --focus don't go with --fit or --cascade; audit without")
         for source in (*judged, labels):
             validate_not_an_input(judge_file, source)
     if fit:
@@ -71,13 +99,33 @@ def audit(
         level = 0.1 if max_disagreement is None else max_disagreement
         found, extra, lines = tuning.cascade(judged, given, cascade, level)
     else:
-        found, extra, lines = agreement.audit(judged, given, encoding=encoding), {}, []
+        found = agreement.audit(judged, given, encoding=encoding, by=by, focus=focus or ())
+        extra, lines = {}, []
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
     for line in lines:
         console(stderr=as_json).print(Text(plain(line)), soft_wrap=True)
     if html:
         write_page(html, audit_page(found, f"against {labels.name}"))
     leave(code)
+
+
+def _validate_unused(**flags: object) -> None:
+    """`flags` are those that mean nothing without labels, by name."""
+    for name, value in flags.items():
+        if value is not None:
+            flag = name.replace("_", "-")
+            raise InputError(f"--{flag} needs labels; add --labels FILE, or remove it")
+
+
+def _finish_swap(audit: SwapAudit, html: Path | None, *, as_json: bool) -> None:
+    if as_json:
+        print_json(audit.model_dump(mode="json"))
+    else:
+        print_blocks(blocks(audit), audit.conclusion)
+    for warning in audit.warnings:
+        say(warning, "warning")
+    if html:
+        write_page(html, swap_page(audit))
 
 
 def check_page(html: Path | None, others: Iterable[Path | None]) -> None:
@@ -112,8 +160,15 @@ def finish_audit(
         say(warning, "warning")
     if fail_under is None:
         return Exit.DONE
+    if audit.hard_pairs:
+        say("labels on hard pairs can't pass or fail a gate; label a random sample", "unsettled")
+        return Exit.INCOMPLETE
     judges = [judge for judge in audit.judges if not audit.focus or judge.name in audit.focus]
-    codes = {_gate(judge, fail_under) for judge in judges}
+    if audit.whole_tasks and not audit.humans.pairs:
+        names = {judge.name for judge in judges}
+        codes = {_gate_whole(x, fail_under) for x in audit.whole_tasks.judges if x.name in names}
+    else:
+        codes = {_gate(judge, fail_under) for judge in judges}
     # One sure failure settles it, whatever is unknown of the others.
     return Exit.BELOW_THRESHOLD if Exit.BELOW_THRESHOLD in codes else max(codes)
 
@@ -123,4 +178,26 @@ def _gate(judge: JudgeAudit, threshold: float) -> Exit:
     if judge.macro_f1_bounds is None:
         say(f"the {name} is undefined: {judge.undefined['macro_f1']}", "unsettled")
         return Exit.INCOMPLETE
-    return gate(name, judge.macro_f1_bounds, threshold)
+    code = gate(name, judge.macro_f1_bounds, threshold)
+    if code == Exit.DONE:
+        for hidden in _hidden_by_macro_f1(judge, threshold):
+            say(f"the {name} reaches {threshold:g}, but {hidden}", "warning")
+    return code
+
+
+def _gate_whole(judge: WholeTaskJudge, threshold: float) -> Exit:
+    name = f"{TITLES[judge.gated]} of {judge.name} on whole tasks"
+    if judge.bounds is None:
+        say(f"the {name} says nothing, as all the labels are the same", "unsettled")
+        return Exit.INCOMPLETE
+    return gate(name, judge.bounds, threshold)
+
+
+def _hidden_by_macro_f1(judge: JudgeAudit, threshold: float) -> Iterator[str]:
+    if judge.ties and judge.pairwise_f1 is not None and judge.pairwise_f1 < threshold:
+        yield (
+            f"it leaves out {counted(judge.ties, 'tie')} among raters; against each single label "
+            f"it is {judge.pairwise_f1:.3f}"
+        )
+    if failed := [named(each) for each in judge.concerns if each.standing == "fails"]:
+        yield f"the judge fails on {listed(failed)}"

@@ -1,0 +1,22 @@
+"""Names and lists, as an audit's sentences give them."""
+
+from collections.abc import Sequence
+
+LONGEST_NAME = 80
+MOST_LISTED = 3
+
+
+def shortened(text: str, longest: int = LONGEST_NAME) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def quoted(name: str) -> str:
+    return f'"{shortened(name)}"'
+
+
+def listed(items: Sequence[str], most: int = MOST_LISTED) -> str:
+    """As in "a, b and c", or "a, b, c and 7 more"."""
+    if len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
