@@ -105,4 +105,4 @@ def test_tasks_and_labels_are_ranked_with_no_judge(cli, write_jsonl):
     write_jsonl(rows, "labels.jsonl")
     ran = cli("rank", "--set", "tasks.jsonl", "--labels", "labels.jsonl", "--json")
     assert places(ran) == [("b", 1, [1, 1]), ("a", 2, [2, 2])]
-    assert [each["figure"]["bounds"] for each in ran.json["runs"]] == [[1, 1], [0, 0.1]]
+    assert ran.json["tasks"] == 9 and "Left out for having no label: 1 task." in ran.json["notes"]

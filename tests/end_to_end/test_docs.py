@@ -82,10 +82,11 @@ def users_files(tmp_path_factory):
         strong = fake.judge(model="strong")
         rubricjudge.save_grades(strong.grade_many(g.task for g in grades), folder / "strong.jsonl")
         rubricjudge.Judge.cascade(judge, strong, confidence=0.9).save(folder / "both.json")
-    for name in ("grades", "cheap", "dear", "before", "after", "a", "b"):
+    for name in ("grades", "cheap", "dear", "before", "after", "a", "b", "c"):
         rubricjudge.save_grades(grades, folder / f"{name}.jsonl")
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
-    for name in ("labels.jsonl", "labels.csv", "other_tool.csv"):  # Formats go by content.
+    # Formats go by content.
+    for name in ("labels.jsonl", "labels.csv", "other_tool.csv", "a.csv", "b.csv"):
         save_labels(labels, folder / name)
     return folder
 
