@@ -121,7 +121,8 @@ def _entered(runs: dict[str, Entrant], name: str, grade: Grade, category: str | 
 
 def _split(source: Source, by: str | None, category: str | None, watch: Watcher | None) -> ReadRuns:
     runs: dict[str, Entrant] = {}
-    unnamed, keys = [], set()
+    unnamed: list[str] = []
+    keys: set[str] = set()
     for grade in _grades(source):
         task = grade.task
         by = by or next((key for key in _USUAL_KEYS if group_names(task, key)), None)

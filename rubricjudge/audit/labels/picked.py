@@ -28,7 +28,7 @@ class Picked:
 
 
 def is_picked(label: Label) -> bool:
-    """Whether a label's `draw` marks it as picked. The bare word will do, in a table of one's own."""
+    """Whether a label's `draw` marks it as picked. The bare word will do, in one's own table."""
     return str(label.draw).partition(":")[0].strip().lower() in ("disagree", "unsure")
 
 
