@@ -126,6 +126,7 @@ def test_the_figures_are_those_of_a_summary(rule, metric):
         ]
         for figure, expected in rows:
             assert figure.value == pytest.approx(getattr(expected, metric).value)
+            assert figure.ci95 == pytest.approx(getattr(expected, metric).ci95, abs=1e-5)
 
 
 def test_the_default_category_describes_the_task_and_not_the_response():

@@ -25,12 +25,13 @@ from rubricjudge.scoring.comparison.ranking.values import (
     Column,
     Member,
     columns_of,
-    figure_of,
+    mean_of,
     mean_of_groups,
     unit_sizes,
     unit_sums,
 )
 from rubricjudge.scoring.comparison.results import Metric
+from rubricjudge.scoring.figures import Mean
 from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point
 
 # One run's responses, each with its task's id, as the judge and any raters saw them.
@@ -135,16 +136,17 @@ class Board:
         return powered(shared, self._sizes, clip=self._clip)
 
     def _about(self, at: int, people: Sequence[Powered]) -> Mapping[str, Any]:
-        run, judged = self._runs[at], figure_of(self._whole[at], clip=self._clip)
+        run = self._runs[at]
+        means = {name: mean_of(columns[at]) for name, columns in self._groups.items()}
+        is_of_groups = self._rule.mean_of == "groups"
+        whole = Mean.of_means(means.values()) if is_of_groups else mean_of(self._whole[at])
+        judged = whole.figure(clip=self._clip)
         kept = {task.ids[at] for task in self._whole[at]}
         about = {
             "name": run.name,
             "figure": judged,
             "left_out": [id for id in run.entries if id not in kept],
-            "categories": {
-                name: figure_of(columns[at], clip=self._clip)
-                for name, columns in self._groups.items()
-            },
+            "categories": {name: mean.figure(clip=self._clip) for name, mean in means.items()},
         }
         if not people:
             return about

@@ -120,7 +120,7 @@ def _welch(a: Evidence, b: Evidence, lead: float, sizes: Sequence[int]) -> float
         if run.error:
             return run.error.deviations
         middles = np.asarray(run.sums).mean(axis=1)
-        return np.asarray(middles - np.multiply(sizes, middles.sum() / sum(sizes))) / sum(sizes)
+        return np.asarray((middles - np.multiply(sizes, middles.sum() / sum(sizes))) / sum(sizes))
 
     variance = float(np.square(np.subtract(deviations(a), deviations(b))).sum())
     variance += (a.error.unseen[0] if a.error else 0.0) + (b.error.unseen[1] if b.error else 0.0)

@@ -12,7 +12,7 @@ from rubricjudge.scoring.attempts import all_pass, any_passes
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 from rubricjudge.scoring.comparison.ranking.matching import Shared
 from rubricjudge.scoring.comparison.side import Average
-from rubricjudge.scoring.figures import Figure, Mean
+from rubricjudge.scoring.figures import Mean
 from rubricjudge.scoring.rules import Bounds
 
 
@@ -59,11 +59,11 @@ def mean_of_groups(groups: Sequence[Column]) -> Column:
     return {task: _merged(values) for task, values in terms.items()}
 
 
-def figure_of(column: Column, *, clip: bool = False) -> Figure | None:
+def mean_of(column: Column) -> Mean:
     mean = Mean()
     for task, value in column.items():
         mean.add(task.unit, value.bounds, weight=value.weight)
-    return mean.figure(clip=clip)
+    return mean
 
 
 def unit_sums(values: Sequence[tuple[str, Value]], sizes: Mapping[str, int]) -> list[Bounds]:
