@@ -88,10 +88,11 @@ def users_files(tmp_path_factory):
         wavering = fake.judge(model="candidate", cache=False, options={"samples": 3})
         candidate = wavering.grade_many(grade.task for grade in grades)
         rubricjudge.save_grades(candidate, folder / "candidate.jsonl")
-    for name in ("grades", "cheap", "dear", "before", "after", "a", "b"):
+    for name in ("grades", "cheap", "dear", "before", "after", "a", "b", "c"):
         rubricjudge.save_grades(grades, folder / f"{name}.jsonl")
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
-    for name in ("labels.jsonl", "labels.csv", "other_tool.csv"):  # Formats go by content.
+    # Formats go by content.
+    for name in ("labels.jsonl", "labels.csv", "other_tool.csv", "a.csv", "b.csv"):
         save_labels(labels, folder / name)
     save_labels([replace(label, criterion=None) for label in labels], folder / "thumbs.csv")
     return folder
