@@ -45,7 +45,7 @@ def against_guess(ours: Comparison) -> Guess | None:
     said = commonest_label(texts, people.majority, people.groups % _FOLDS)
     met = people.majority == 1
     rows = metrics.confusion_rows(met, said) * used[:, None]
-    pairwise = people.against_each_label(said * 1.0) * ours.settled[:, None]
+    pairwise = people.against_each_label(said.astype(float)) * ours.settled[:, None]
     gains = ((ours.values == 1) == met) * 1.0 - (said == met)
     paired = zip(people.groups[used].tolist(), gains[used].tolist(), strict=True)
     gap = paired_figure([Gap(str(group), (gain, gain)) for group, gain in paired])

@@ -102,7 +102,9 @@ def by_field(ours: Comparison, field: str, values: Sequence[Iterable[str]]) -> B
     strata = [pairs.stratum(name, at) for name, at in members.items()]
     strata.sort(key=lambda each: (-(each.leniency or 0), each.name))
     found = [
-        pairs.contrast(each.name, np.bincount(members[each.name], minlength=len(rows)) * 1.0)
+        pairs.contrast(
+            each.name, np.bincount(members[each.name], minlength=len(rows)).astype(float)
+        )
         for each in strata
         if pairs.can_tell(members[each.name])
     ]
