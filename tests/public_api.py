@@ -26,6 +26,8 @@ INTERNAL = {
     "without_files",
     "requests",
 }
+# Arguments that were promised with no default, and have one now. Both promises hold.
+ONCE_REQUIRED = {"rubricjudge.audit.audit(labels #2)"}
 
 
 def of_signature(name, function):
@@ -37,6 +39,7 @@ def of_signature(name, function):
             plain = isinstance(parameter.default, str | int | float | None)
             default = f" = {parameter.default!r}" if plain else ""
             yield f"{name}({parameter.name}{by_place}{default})"
+            yield from {f"{name}({parameter.name}{by_place})"} & ONCE_REQUIRED
 
 
 def of_class(name, kind):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from rubricjudge.formats.grades import iter_grades_file
 from rubricjudge.model.base import brief
@@ -13,7 +13,7 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 
 if TYPE_CHECKING:
-    from rubricjudge.scoring.comparison.results import Comparison, Metric
+    from rubricjudge.scoring.comparison.results import Comparison
 
 Source = str | os.PathLike[str] | Iterable[Grade]
 
@@ -23,7 +23,7 @@ def compare(
     b: Source,
     *,
     by: str | None = None,
-    metric: Metric | None = None,
+    metric: Literal["pass_rate", "score"] | None = None,
     margin: float = 0.0,
 ) -> Comparison:
     """Test whether run B is really better than run A, on the tasks that both have.

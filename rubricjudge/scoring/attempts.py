@@ -33,20 +33,31 @@ class Attempts:
             counts.unsettled += passed is None
 
     def mean(self) -> Mean:
-        """Samples to which nothing required applies are left out. If under k remain, all count."""
-        mean, wanted = Mean(), self._passing[len("pass@") :]
-        chance = any_passes if "@" in self._passing else all_pass
+        mean = Mean()
         for id, counts in self._counts.items():
-            k = counts.given if wanted == "all" else int(wanted)
-            if k > counts.given:
+            if (k := samples_needed(self._passing)) > counts.given:
                 raise InputError(
                     f"{self._passing} needs {k} samples of each id, and {brief(id)} has "
                     f"{counts.given}; generate more with --samples {k}, or lower k"
                 )
             if n := counts.applicable:
                 least, most = counts.passed, counts.passed + counts.unsettled
-                mean.add(counts.unit, (chance(n, least, min(k, n)), chance(n, most, min(k, n))))
+                mean.add(counts.unit, chance_bounds(self._passing, n, least, most))
         return mean
+
+
+def samples_needed(passing: str | None) -> int:
+    """K, or 0 if any number will do."""
+    return 0 if not passing or passing.endswith("all") else int(passing[len("pass@") :])
+
+
+def chance_bounds(passing: str, n: int, least: int, most: int) -> tuple[float, float]:
+    """The chance for `n` samples that could pass, of which from `least` to `most` did.
+
+    Samples to which nothing required applies aren't among the `n`. If under K remain, all count.
+    """
+    chance, k = any_passes if "@" in passing else all_pass, min(samples_needed(passing) or n, n)
+    return chance(n, least, k), chance(n, most, k)
 
 
 def any_passes(n: int, passed: int, k: int) -> float:

@@ -1,7 +1,7 @@
 """`rubricjudge compare`"""
 
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -11,7 +11,6 @@ from rubricjudge.display.text import counted
 from rubricjudge.model.errors import InputError
 from rubricjudge.reports.terminal.comparison import print_comparison, print_conclusion
 from rubricjudge.runs import comparison
-from rubricjudge.scoring.comparison import results
 
 _OUTCOMES = {
     "passed": ("passed", Exit.DONE),
@@ -46,8 +45,9 @@ def compare(
     """Is B really better than A? The paired difference, and what flipped."""
     if (metric or margin is not None) and not fail_on_regression:
         raise InputError("--metric and --margin are for --fail-on-regression; give that too")
-    gated = cast("results.Metric", metric.value) if metric else None
-    found = comparison.compare(a, b, by=by, metric=gated, margin=margin or 0.0)
+    found = comparison.compare(
+        a, b, by=by, metric=metric.value if metric else None, margin=margin or 0.0
+    )
     if as_json:
         print_json(found.model_dump(mode="json"))
     else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
+from rubricjudge.model.grade import Scoring
 from rubricjudge.scoring.comparison.side import Run
 
 _JUDGE_PROMPT = {"prompt_sha256", "examples_sha256"}
@@ -15,7 +16,7 @@ def some(ids: Sequence[str]) -> str:
     return ", ".join([*map(brief, ids[:_IDS_SHOWN]), *["..."] * (len(ids) > _IDS_SHOWN)])
 
 
-def warnings(a: Run, b: Run, paired: Sequence[str]) -> Iterator[str]:
+def warnings(a: Run, b: Run, paired: Sequence[str], used: Scoring) -> Iterator[str]:
     for name, run, other in (("A", a, b), ("B", b, a)):
         yield from _of_one(name, run, other)
     yield from _samples(a, b, paired)
@@ -23,8 +24,9 @@ def warnings(a: Run, b: Run, paired: Sequence[str]) -> Iterator[str]:
     clips = [" and ".join(sorted({rule.clip for rule in run.rules})) for run in (a, b)]
     if clips[0] != clips[1] or " and " in clips[0]:
         yield f"the scoring rules differ (clip: {clips[0]} in A, {clips[1]} in B)"
-    for rule in {(rule.mean_of, rule.passing) for rule in a.rules | b.rules} - {("tasks", None)}:
-        usual = rule[1] or f"a mean of {rule[0]}"
+    stored = a.rules | b.rules
+    unused = {f"a mean of {r.mean_of}" for r in stored if r.mean_of not in ("tasks", used.mean_of)}
+    for usual in sorted(unused | {r.passing for r in stored if r.passing and not used.passing}):
         yield f"these are means over tasks, where a summary of the same grades gives {usual}"
     if ids := [id for id in paired if a.entries[id].whole.keys() != b.entries[id].whole.keys()]:
         yield (

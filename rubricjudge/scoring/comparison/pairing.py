@@ -1,42 +1,34 @@
 """A paired comparison: each task in B is set against itself in A, so its difficulty cancels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
-from rubricjudge.model.grade import Grade
+from rubricjudge.model.grade import Grade, Scoring
+from rubricjudge.scoring.attempts import samples_needed
+from rubricjudge.scoring.comparison.aggregation import shared_rule
+from rubricjudge.scoring.comparison.change import Pair, Pairs
 from rubricjudge.scoring.comparison.confounders import missing_samples, some, warnings
 from rubricjudge.scoring.comparison.gate import gate, is_fall, settled, smallest_fall, too_few
-from rubricjudge.scoring.comparison.paired import Gap, paired_figure
 from rubricjudge.scoring.comparison.results import (
     Change,
     Comparison,
     CriterionFlips,
     Flips,
     Metric,
-    Side,
     conclusion,
     direction,
 )
-from rubricjudge.scoring.comparison.side import Average, CriterionKey, Outcome, Run
-from rubricjudge.scoring.figures import Figure, Mean
+from rubricjudge.scoring.comparison.side import Average, CriterionKey, Run
 from rubricjudge.scoring.grouping import NO_GROUP
-from rubricjudge.scoring.rules import Bounds
 
 _DIGITS = 12  # a difference beyond this many decimal places is rounding error
 _NO_FIGURE = {
     "pass_rate": "no criterion is required, so there is no pass rate; gate on the metric score",
     "score": "no criterion has a weight, so there is no score; gate on the metric pass_rate",
 }
-
-
-class _Pair(NamedTuple):
-    unit: str
-    a: Outcome
-    b: Outcome
 
 
 class Pairing:
@@ -58,7 +50,11 @@ class Pairing:
     def comparison(self, metric: Metric | None = None, margin: float = 0.0) -> Comparison:
         """`metric` and `margin` are for the gate."""
         a, b = self._a.entries, self._b.entries
-        whole = _change(list(self._pairs.values()))
+        by, rows = self._breakdown()
+        rule = self._rule(by)
+        groups = [*rows.values()] if rule.mean_of == "groups" else []
+        pairs = Pairs([*self._pairs.values()], rule, groups)
+        whole = pairs.change()
         if not (whole.pass_rate or whole.score):
             raise InputError("no task has a criterion that applies in both runs; grade more tasks")
         by_score = not whole.pass_rate or all(rule.headline == "score" for rule in self._rules)
@@ -66,13 +62,12 @@ class Pairing:
         gated = metric or headline
         if getattr(whole, gated) is None:
             raise InputError(_NO_FIGURE[gated])
-        by, rows = self._breakdown()
         paired = [run[id] for run in (a, b) for id in self._ids]
-        unknown, pairs = sum(entry.unknown for entry in paired), list(self._pairs.values())
+        unknown = sum(entry.unknown for entry in paired)
         doubt = self._lacks() or _at_the_floor(whole, pairs, gated, margin)
         return Comparison(
             **dict(whole),
-            groups={name: _change(pairs) for name, pairs in rows.items()},
+            groups={name: Pairs(row, rule).change() for name, row in rows.items()},
             flips=self._flips(),
             only_a=[id for id in a if id not in b],
             only_b=[id for id in b if id not in a],
@@ -80,11 +75,20 @@ class Pairing:
             errors=sum(entry.errors for entry in paired),
             headline=headline,
             by=by,
-            warnings=[*warnings(self._a, self._b, self._ids), *self._unclipped(whole)],
-            conclusion=conclusion(whole, headline, self._doubt(whole, headline)),
-            gate=gate(_gaps(pairs, gated), gated, margin, unknown=unknown, doubt=doubt),
+            warnings=[*warnings(self._a, self._b, self._ids, rule), *self._unclipped(whole)],
+            conclusion=conclusion(whole, headline, self._doubt(whole, pairs, headline)),
+            gate=gate(pairs.gaps(gated), gated, margin, unknown=unknown, doubt=doubt),
             missing_samples=self._missing,
+            mean_of=rule.mean_of,
+            passing=rule.passing,
         )
+
+    def _rule(self, by: str | None) -> Scoring:
+        """Without K samples of each id there is no pass@K, so the pass rate is the plain one."""
+        rule = shared_rule(self._rules, by)
+        fewest = min(len(run.entries[id].samples) for run in (self._a, self._b) for id in self._ids)
+        is_short = fewest < samples_needed(rule.passing)
+        return rule.model_copy(update={"passing": None}) if is_short else rule
 
     def _lacks(self) -> str:
         """What A has and B doesn't, in words."""
@@ -93,9 +97,9 @@ class Pairing:
         lacking = " and ".join(parts)
         return lacking and f"B lacks {lacking} of A's, which could hide a regression; grade those"
 
-    def _doubt(self, whole: Change, metric: Metric) -> str:
+    def _doubt(self, whole: Change, pairs: Pairs, metric: Metric) -> str:
         """What the conclusion starts with if "better" or "no clear difference" would mislead."""
-        figure, gaps = getattr(whole, metric), _gaps(list(self._pairs.values()), metric)
+        figure, gaps = getattr(whole, metric), pairs.gaps(metric)
         if direction(figure) > 0 and self._missing:
             return "Can't tell, as B lacks some of A's samples. On the rest"
         if direction(figure):
@@ -108,21 +112,21 @@ class Pairing:
             return few[0].upper() + few[1:] if is_grouped else f"No clear difference, as {few}"
         return ""
 
-    def _pair(self, id: str) -> _Pair:
+    def _pair(self, id: str) -> Pair:
         a, b = self._a.entries[id], self._b.entries[id]
         group = b.group if a.group is None else a.group
-        return _Pair(f"id {id}" if group is None else f"group {group}", a.whole, b.whole)
+        return Pair(f"id {id}" if group is None else f"group {group}", a.whole, b.whole)
 
-    def _breakdown(self) -> tuple[str | None, dict[str, list[_Pair]]]:
+    def _breakdown(self) -> tuple[str | None, dict[str, list[Pair]]]:
         stored = {rule.by for rule in self._rules}
         by = self._by if self._by is not None or len(stored) > 1 else stored.pop()
         if by is None:
             return None, {}
-        rows: defaultdict[str, list[_Pair]] = defaultdict(list)
+        rows: defaultdict[str, list[Pair]] = defaultdict(list)
         for id, pair in self._pairs.items():
             a, b = self._a.entries[id].parts, self._b.entries[id].parts
             if self._a.entries[id].is_split or self._b.entries[id].is_split:
-                found = {tag: _Pair(pair.unit, a[tag], b[tag]) for tag in a if tag in b}
+                found = {tag: Pair(pair.unit, a[tag], b[tag]) for tag in a if tag in b}
             else:  # If the runs put a task in different groups, A's is used.
                 found = dict.fromkeys(a or b, pair)
             for name, part in (found or {NO_GROUP: pair}).items():
@@ -163,57 +167,19 @@ class Pairing:
         return []
 
 
-def _at_the_floor(whole: Change, pairs: Sequence[_Pair], metric: Metric, margin: float) -> str:
+def _at_the_floor(whole: Change, pairs: Pairs, metric: Metric, margin: float) -> str:
     """Words for a pass rate that is too low to show a fall, if the score does show one."""
-    passing, scores = whole.a.pass_rate, _gaps(pairs, "score")
+    passing, scores = whole.a.pass_rate, pairs.gaps("score")
     if metric != "pass_rate" or not (passing and scores and is_fall(scores, margin)):
         return ""
-    if passing.bounds[1] >= (smallest_fall(_gaps(pairs, metric), metric, margin) or 0.0):
+    if passing.bounds[1] >= (smallest_fall(pairs.gaps(metric), metric, margin) or 0.0):
         return ""
     return "the score fell, and A's pass rate is too low to show a fall; gate on the metric score"
-
-
-def _difference(a: Average, b: Average) -> Bounds:
-    (a_low, a_high), (b_low, b_high) = a.bounds, b.bounds
-    return b_low - a_high, b_high - a_low
 
 
 def _way(a: Average | None, b: Average | None) -> int:
     """1 if B is surely better, -1 if it is surely worse, else 0."""
     if a is None or b is None:
         return 0
-    low, high = (round(end, _DIGITS) for end in _difference(a, b))
-    return (low > 0) - (high < 0)
-
-
-def _having(pairs: Sequence[_Pair], metric: str) -> list[tuple[str, Average, Average]]:
-    found = [(unit, a[metric], b[metric]) for unit, a, b in pairs if metric in a and metric in b]
-    # As in a summary, a tag that only ever marks penalties is scored on those.
-    return _having(pairs, "penalty_score") if metric == "score" and not found else found
-
-
-def _gaps(pairs: Sequence[_Pair], metric: str) -> list[Gap]:
-    return [Gap(unit, _difference(a, b)) for unit, a, b in _having(pairs, metric)]
-
-
-def _own_figures(pairs: Sequence[_Pair], metric: str) -> list[Figure | None]:
-    means = Mean(), Mean()
-    for unit, *sides in _having(pairs, metric):
-        for mean, side in zip(means, sides, strict=True):
-            mean.add(unit, side.bounds)
-    return [mean.figure() for mean in means]
-
-
-def _change(pairs: Sequence[_Pair]) -> Change:
-    passes, scores = _gaps(pairs, "pass_rate"), _gaps(pairs, "score")
-    own = zip(_own_figures(pairs, "pass_rate"), _own_figures(pairs, "score"), strict=True)
-    a, b = (Side(pass_rate=pass_rate, score=score) for pass_rate, score in own)
-    return Change(
-        tasks=len(pairs),
-        pass_rate=paired_figure(passes) if passes else None,
-        score=paired_figure(scores) if scores else None,
-        a=a,
-        b=b,
-        pass_rate_tasks=len(passes),
-        score_tasks=len(scores),
-    )
+    (a_low, a_high), (b_low, b_high) = a.bounds, b.bounds
+    return (round(b_low - a_high, _DIGITS) > 0) - (round(b_high - a_low, _DIGITS) < 0)

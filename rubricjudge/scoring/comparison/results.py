@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from rubricjudge.display.notebook import fragment, paragraph, table
 from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, span
 from rubricjudge.model.base import Frozen
+from rubricjudge.model.grade import MeanOf
 from rubricjudge.scoring.figures import Figure
 from rubricjudge.scoring.rules import Bounds
 
@@ -127,6 +128,8 @@ class Comparison(Change):
         conclusion: One sentence: whether B is better, worse or not clearly different.
         gate: Whether B passes as no regression, and how small a fall that test could catch.
         missing_samples: How many samples of the paired ids A has and B lacks.
+        mean_of: What counts equally in the figures, by the rule that both runs were graded under.
+        passing: `pass@K` or `pass^K`, if that is what `pass_rate` holds.
     """
 
     groups: dict[str, Change]
@@ -141,6 +144,8 @@ class Comparison(Change):
     conclusion: str
     gate: Gate | None = None
     missing_samples: int = 0
+    mean_of: MeanOf = "tasks"
+    passing: str | None = None
 
     def __str__(self) -> str:
         return as_text(self)
@@ -215,6 +220,10 @@ def blocks(found: Comparison) -> Iterator[Block]:
 
 
 def notes(found: Comparison) -> Iterator[str]:
+    if found.passing and found.pass_rate:
+        yield f"The pass rate is {found.passing}, as in these runs' summaries."
+    if found.mean_of != "tasks":
+        yield f"As in these runs' summaries, the overall figures are means of {found.mean_of}."
     if any(figure and figure.value is None for figure in (found.pass_rate, found.score)):
         unknown = counted(found.unknown_verdicts, "verdict")
         yield f"Ranges span every outcome of the {unknown} not known."

@@ -16,6 +16,7 @@ from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.task import Task
 from rubricjudge.scoring.grouping import criteria_by, group_names, known_keys
 from rubricjudge.scoring.rules import Bounds, Judged, outcome
+from rubricjudge.scoring.tally import weighed
 
 _UNKNOWN = (0.0, 1.0)
 _KEYS_SHOWN = 40
@@ -30,23 +31,28 @@ class CriterionKey(NamedTuple):
 
 
 class Average:
-    """The mean over one id's samples of a value that is known within bounds."""
+    """The weighted mean over one id's samples of a value that is known within bounds."""
 
     __slots__ = ("_samples",)
 
     def __init__(self) -> None:
-        self._samples: list[Bounds] = []
+        self._samples: list[tuple[float, float, float]] = []
 
-    def add(self, bounds: Bounds) -> None:
-        self._samples.append(bounds)
+    def add(self, bounds: Bounds, weight: float = 1.0) -> None:
+        self._samples.append((weight, bounds[0] * weight, bounds[1] * weight))
 
-    def __iter__(self) -> Iterator[Bounds]:
-        return iter(self._samples)
+    @property
+    def count(self) -> int:
+        return len(self._samples)
+
+    @property
+    def weight(self) -> float:
+        return fsum(sample[0] for sample in self._samples) / self.count
 
     @property
     def bounds(self) -> Bounds:
-        low, high = (fsum(ends) / len(ends) for ends in zip(*self._samples, strict=True))
-        return low, high
+        weight, low, high = map(fsum, zip(*self._samples, strict=True))
+        return low / weight, high / weight
 
 
 # By metric; `penalty_score` is the score of criteria that have no points to earn.
@@ -118,7 +124,8 @@ def _add_outcome(
         into.setdefault("pass_rate", Average()).add(share)
     if any(criterion.weight for criterion in rubric):
         earns = not is_part or any(criterion.weight > 0 for criterion in rubric)
-        into.setdefault("score" if earns else "penalty_score", Average()).add(bounds)
+        scores = into.setdefault("score" if earns else "penalty_score", Average())
+        scores.add(*weighed(grade, judged, bounds, grade.scoring))
 
 
 def _satisfaction(judged: Sequence[Judged]) -> Iterator[tuple[CriterionKey, Bounds]]:

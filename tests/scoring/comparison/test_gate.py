@@ -55,6 +55,52 @@ def test_a_penalty_on_one_task_hides_no_fall_on_all(command, leak):
     assert compare(a, b, margin=0.1).gate.outcome == "regression"
 
 
+def by_category(collapsed):
+    rule = Scoring(by="kind", mean_of="groups")
+    kinds = ["rare"] * 12 + ["common"] * 188
+    passes = [not collapsed] * 12 + [collapsed] * 12 + [True] * 176
+    return [
+        grade(n, int(passed), metadata={"kind": kind}, scoring=rule)
+        for n, (kind, passed) in enumerate(zip(kinds, passes, strict=True))
+    ]
+
+
+def by_attempts(collapsed):
+    """Three samples in four pass either way."""
+    rule = Scoring(passing="pass^4")
+    return [
+        grade(n, int((sample if collapsed else n % 4) > 0), sample=sample, scoring=rule)
+        for n in range(40)
+        for sample in range(4)
+    ]
+
+
+def by_weight(collapsed):
+    rule = Scoring(mean_of="criteria", headline="score")
+    rubrics = [[{"text": "x", "weight": 9 if n < 20 else 1}] for n in range(40)]
+    return [
+        grade(n, int((n < 20) != collapsed), rubric=rubrics[n], scoring=rule) for n in range(40)
+    ]
+
+
+@pytest.mark.parametrize("make", [by_category, by_attempts, by_weight])
+def test_the_gate_is_on_the_figure_that_the_runs_summaries_give(make):
+    a, b = make(False), make(True)
+    found = compare(a, b)
+    before, after = (getattr(summarize(run), found.headline) for run in (a, b))
+    assert getattr(found.a, found.headline) == before and getattr(found.b, found.headline) == after
+    assert getattr(found, found.headline).value == pytest.approx(after.value - before.value)
+    assert (found.gate.outcome, found.warnings) == ("regression", [])
+    assert "these runs' summaries" in str(found)
+
+
+def test_without_k_samples_the_pass_rate_is_the_plain_one_and_b_does_not_pass():
+    a = by_attempts(True)
+    found = compare(a, [each for each in a if each.passed])
+    assert (found.passing, found.pass_rate.value, found.gate.outcome) == (None, 0.25, "cant_tell")
+    assert any("a summary of the same grades gives pass^4" in each for each in found.warnings)
+
+
 def test_a_pass_rate_with_no_room_to_fall_does_not_pass_a_fallen_score(command):
     a, b = ([grade(n, first, 0) for n in range(100)] for first in (1, 0))
     ran = command(a, b, GATE)

@@ -7,7 +7,7 @@ from typing import Any
 from rubricjudge.display.text import LABELS, counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
-from rubricjudge.model.grade import Scoring
+from rubricjudge.scoring.comparison.aggregation import shared_rule
 from rubricjudge.scoring.comparison.confounders import some
 from rubricjudge.scoring.comparison.ranking import ranks
 from rubricjudge.scoring.comparison.ranking.categories import categories
@@ -47,7 +47,7 @@ class Board:
         self._runs, self._match = runs, match_tasks(runs)
         self._key, members = categories(runs, self._match.tasks, category)
         self._stored = {rule for run in runs for rule in run.rules}
-        self._rule = self._one_rule()
+        self._rule = shared_rule(self._stored, self._key)
         self.metric: Metric = metric or self._headline()
         self._whole = self._columns([Member(task) for task in self._match.tasks])
         if not self._whole[0]:
@@ -100,17 +100,6 @@ class Board:
             return f"Can't tell: no difference could be clear on only {units}."
         missing = missing_samples(self._runs, self._match.tasks)
         return conclusion([run for run in runs if run.rank_range[0] == 1], len(runs), missing)
-
-    def _one_rule(self) -> Scoring:
-        """What all the runs' rules agree on. As in a summary, a mean of groups is of its own."""
-        agreed: dict[str, Any] = {}
-        for name in ("clip", "mean_of", "passing"):
-            if len(values := {getattr(rule, name) for rule in self._stored}) == 1:
-                agreed[name] = values.pop()
-        has_own_groups = self._key and {rule.by for rule in self._stored} == {self._key}
-        if agreed.get("mean_of") == "groups" and not has_own_groups:
-            del agreed["mean_of"]
-        return Scoring(**agreed)
 
     def _headline(self) -> Metric:
         def all_have(metric: str) -> bool:

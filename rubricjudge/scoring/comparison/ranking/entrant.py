@@ -1,13 +1,9 @@
 """One run on a leaderboard, read a grade at a time."""
 
-from collections import defaultdict
-
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.task import Task
 from rubricjudge.scoring.comparison.side import Run
-from rubricjudge.scoring.grouping import criteria_by, group_names
-from rubricjudge.scoring.rules import Bounds, outcome
-from rubricjudge.scoring.tally import weighed
+from rubricjudge.scoring.grouping import group_names
 
 
 class Entrant(Run):
@@ -17,16 +13,12 @@ class Entrant(Run):
         name: What it is called. Its reader may change that once it knows the other runs' names.
         models: The models that answered, by the tasks' metadata.
         facets: Each id's group and metadata, to choose a category from.
-        weighted: Under pooled criteria, each sample's score and weight, by id and category. The
-            category is None for the whole task.
     """
 
     def __init__(self, first: Grade, name: str, category: str | None) -> None:
         self.name, self._category = name, category
         self.models: set[str] = set()
         self.facets: dict[str, Task] = {}
-        self.weighted: defaultdict[tuple[str, str | None], list[tuple[Bounds, float]]]
-        self.weighted = defaultdict(list)
         super().__init__([first], name, category)
 
     def add(self, grade: Grade) -> None:
@@ -40,15 +32,6 @@ class Entrant(Run):
             self.facets[grade.id] = _NO_TEXT.model_copy(
                 update={"group": task.group, "metadata": task.metadata}
             )
-        if grade.scoring.mean_of == "criteria":
-            self._weigh(grade, by)
-
-    def _weigh(self, grade: Grade, by: str | None) -> None:
-        whole = list(zip(grade.task.rubric, grade.verdicts, strict=True))
-        parts = {} if by is None else criteria_by(grade, by)
-        for name, judged in [(None, whole), *parts.items()]:
-            _, bounds = outcome(grade.task, judged, grade.scoring)
-            self.weighted[grade.id, name].append(weighed(grade, judged, bounds, grade.scoring))
 
 
 _NO_TEXT = Task.model_construct(rubric=())

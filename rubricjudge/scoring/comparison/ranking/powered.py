@@ -13,8 +13,9 @@ from math import fsum
 from statistics import NormalDist, fmean, variance
 from typing import NamedTuple
 
+from rubricjudge.scoring.comparison.aggregation import Value
 from rubricjudge.scoring.comparison.ranking.ranks import Evidence, LabelError
-from rubricjudge.scoring.comparison.ranking.values import Value, unit_sums
+from rubricjudge.scoring.comparison.ranking.values import unit_sums
 from rubricjudge.scoring.figures import Figure, Mean
 from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point, judge_weight, powered_mean
 from rubricjudge.scoring.rules import clipped

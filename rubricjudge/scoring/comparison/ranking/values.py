@@ -8,17 +8,12 @@ from typing import NamedTuple
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Scoring
-from rubricjudge.scoring.attempts import all_pass, any_passes
+from rubricjudge.scoring.attempts import samples_needed
+from rubricjudge.scoring.comparison.aggregation import Value, value_of
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 from rubricjudge.scoring.comparison.ranking.matching import Shared
-from rubricjudge.scoring.comparison.side import Average
 from rubricjudge.scoring.figures import Mean
 from rubricjudge.scoring.rules import Bounds
-
-
-class Value(NamedTuple):
-    bounds: Bounds
-    weight: float = 1.0
 
 
 class Member(NamedTuple):
@@ -85,27 +80,13 @@ def _value(run: Entrant, id: str, part: str | None, metric: str, rule: Scoring) 
     average = (entry.whole if part is None else entry.parts.get(part, {})).get(metric)
     if average is None:
         return None
-    if metric == "pass_rate" and rule.passing:
-        return Value(_chance(average, len(entry.samples), rule.passing, run.name, id))
-    if metric != "pass_rate" and rule.mean_of == "criteria":
-        samples = run.weighted[id, part]
-        share = 1 / len(samples)
-        return _merged([Value(bounds, share * w) for bounds, w in samples])
-    return Value(average.bounds)
-
-
-def _chance(passes: Average, given: int, passing: str, run: str, id: str) -> Bounds:
-    wanted = passing[len("pass@") :]
-    k = given if wanted == "all" else int(wanted)
-    if k > given:
+    if metric == "pass_rate" and (k := samples_needed(rule.passing)) > len(entry.samples):
         raise InputError(
-            f"{passing} needs {k} samples of each id, and {brief(id)} has {given} in "
-            f"{brief(run)}; generate more with --samples {k}, or rank with --metric score"
+            f"{rule.passing} needs {k} samples of each id, and {brief(id)} has "
+            f"{len(entry.samples)} in {brief(run.name)}; generate more with --samples {k}, or "
+            "rank with --metric score"
         )
-    chance, samples = any_passes if "@" in passing else all_pass, list(passes)
-    n = len(samples)
-    low, high = (chance(n, round(sum(ends)), min(k, n)) for ends in zip(*samples, strict=True))
-    return low, high
+    return value_of(average, metric, rule)
 
 
 def _merged(values: Sequence[Value]) -> Value:
