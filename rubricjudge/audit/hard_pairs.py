@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from statistics import multimode
 
+from rubricjudge.audit.labels.drawing import disputed
 from rubricjudge.audit.labels.join import Catalog, Joined, Key
-from rubricjudge.audit.labels.picked import HARD_PAIRS, RANDOM_DRAW, is_picked
+from rubricjudge.audit.labels.picked import HARD_PAIRS, RANDOM_DRAW, is_picked, pick_of
+from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
@@ -18,14 +20,12 @@ _WHY = "the labels are on hard pairs, and no random sample"
 def heed_picked(
     audit: Audit, judges: Sequence[Verdicts], catalog: Catalog, joined: Joined
 ) -> Audit:
-    """The audit as it is, unless any label was picked. Then no judge is cleared or condemned."""
-    labels = [label for each in joined.matched.values() for label in each]
-    if not (picked := sum(map(is_picked, labels))):
+    """The audit as it is, unless the labels were picked. Then no judge is cleared or condemned."""
+    if not any(is_picked(label) for each in joined.matched.values() for label in each):
         return audit
-    which = "these labels are" if picked == len(labels) else "some of these labels are"
     warning = (
-        f"{which} on {HARD_PAIRS}. They are no random sample, so the figures hold for these pairs "
-        "only"
+        f"these labels are on {HARD_PAIRS}. They are no random sample, so the figures hold for "
+        "these pairs only"
     )
     unsure = f"Can't tell how far {'any judge' if judges[1:] else judges[0].name} agrees in general"
     sentences = [_head_to_head(judges, catalog, joined), f"{unsure}: {_WHY}; {RANDOM_DRAW}"]
@@ -82,9 +82,29 @@ def _head_to_head(judges: Sequence[Verdicts], catalog: Catalog, joined: Joined) 
         f"On the {counted(len(leads), 'labelled pair')} where they differ, the labels side with "
         f"{best[0]} on {wins[0]:,} and with {best[1]} on {wins[1]:,}"
     )
+    if not _is_even_handed(judges, joined):
+        return (
+            f"{found}. That names no winner: the pairs weren't drawn from these judges' "
+            "disagreements, and a draw of one judge's hard pairs tells against it."
+        )
     if not is_clear:
         return f"{found}, which may be chance."
-    return f"{found}, so {best[wins[1] > wins[0]]} is right more often on such pairs."
+    return f"{found}, so {best[wins[1] > wins[0]]} is right more often where they differ."
+
+
+def _is_even_handed(judges: Sequence[Verdicts], joined: Joined) -> bool:
+    """Whether the labels are a draw of these judges' disagreements, which favours none of them.
+
+    A draw doesn't record its judges, but a pair on which these all agree was drawn for others.
+    """
+    # A criterion and its condition are drawn and labelled together.
+    suffix = condition_id("")
+    asked, differing = (
+        {(*key[:2], key[2].removesuffix(suffix)) for key in keys}
+        for keys in (joined.votes, disputed(judges))
+    )
+    picks = {pick_of(label) for each in joined.matched.values() for label in each}
+    return picks == {"disagree"} and asked <= differing
 
 
 def _unit(catalog: Catalog, key: Key) -> str:

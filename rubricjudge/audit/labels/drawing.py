@@ -122,7 +122,7 @@ def _hard_pairs(
     """Each task keeps only the criteria that were drawn, so a page asks no others."""
     keys = dict.fromkeys(task_key(task) for judge in judges for task in judge.tasks)
     tasks = {key: task for key in keys if (task := catalog.entry(*key).task)}
-    hardness = _disputed(judges) if pick == "disagree" else _doubted(judges)
+    hardness = disputed(judges) if pick == "disagree" else _doubted(judges)
     # A rater answers a criterion and its condition as one question.
     found = {
         (*key, each.id): most
@@ -147,7 +147,7 @@ def _only(task: Task, ids: set[str]) -> Task:
     return task.model_copy(update={"rubric": tuple(c for c in task.rubric if c.id in ids)})
 
 
-def _disputed(judges: Sequence[Verdicts]) -> dict[Key, float]:
+def disputed(judges: Sequence[Verdicts]) -> dict[Key, float]:
     """All count the same, so that those drawn are a fair sample of where the judges differ."""
     values: dict[Key, set[float]] = {}
     for judge in judges:

@@ -27,9 +27,13 @@ class Picked:
         return f"{self.pick}:seed={self.seed}:n={self.size}:of={self.population}"
 
 
+def pick_of(label: Label) -> str:
+    """The first word of a label's `draw`. The bare word will do, in one's own table."""
+    return str(label.draw).partition(":")[0].strip().lower()
+
+
 def is_picked(label: Label) -> bool:
-    """Whether a label's `draw` marks it as picked. The bare word will do, in one's own table."""
-    return str(label.draw).partition(":")[0].strip().lower() in ("disagree", "unsure")
+    return pick_of(label) in ("disagree", "unsure")
 
 
 def set_aside(labels: Iterable[Label]) -> tuple[list[Label], list[str]]:

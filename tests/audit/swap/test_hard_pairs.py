@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rubricjudge import InputError, rank, save_grades
+from rubricjudge import Criterion, InputError, rank, save_grades
 from rubricjudge.audit import (
     audit,
     choose_cascade,
@@ -14,6 +14,8 @@ from rubricjudge.audit import (
     load_labels,
 )
 from rubricjudge.formats.labels import save_labels
+from rubricjudge.model.verdict import Verdict
+from rubricjudge.scoring.rules import make_grade
 from tests.audit.swap.judges import blind, graded, strict, tasks
 from tests.browser import chromium, watched_page
 
@@ -88,6 +90,34 @@ def test_hard_pairs_say_which_judge_wins_and_nothing_of_either_in_general():
         assert (judge.trust, judge.concerns, judge.guess) == ("too_little_evidence", [], None)
     assert "FAILS" not in str(audit(B, labels, focus="blind"))
     assert "may be chance" in audit([A, B], labels[:3]).conclusion
+
+
+def test_one_judges_hard_pairs_name_no_winner():
+    given = tasks(200, ["Is right"])  # Every answer is right. `better` errs on 20, `worse` on 60.
+    better = graded("better", given, lambda n, _: [1, 0, 0] if n < 20 else [1, 1, 1])
+    worse = graded("worse", given, lambda n, _: not 15 <= n < 75)
+    third = graded("third", given, lambda *_: 1)
+
+    def conclusion(judged, pick):
+        labels = [replace(x, label=True) for x in draw_for_labelling(judged, pick=pick)]
+        return audit([better, worse], labels).conclusion
+
+    assert "better on 55 and with worse on 15, so better is" in conclusion([better, worse], None)
+    for judged, pick in (([better], "unsure"), ([better, third], "disagree")):
+        assert "worse on 15 and with better on 0. That names no winner" in conclusion(judged, pick)
+
+
+def test_a_dispute_over_a_condition_is_drawn_and_counts_towards_a_winner():
+    given = tasks(30, [Criterion("Warns", id="warns", when="It gives a dose")])
+    met = Verdict.of_value("warns", 1.0)
+    applies = met.model_copy(update={"condition": met})
+    off = Verdict(id="warns", status="not_applicable", condition=Verdict.of_value("warns", 0.0))
+    judges = {
+        name: [make_grade(task, [verdict]) for task in given]
+        for name, verdict in (("keen", applies), ("lax", off))
+    }
+    labels = [replace(x, label="met") for x in draw_for_labelling(judges)]
+    assert "keen on 30 and with lax on 0, so keen is right" in audit(judges, labels).conclusion
 
 
 @pytest.mark.parametrize(
