@@ -11,6 +11,8 @@ from rubricjudge.audit.swap.pairs import Matched, Settled
 from rubricjudge.audit.swap.results import Dispute
 from rubricjudge.model.criterion import Criterion
 
+NO_LEVELS = Estimate(why_not="no criterion has levels")
+
 
 def numbered(units: Sequence[str]) -> Groups:
     return np.unique(units, return_inverse=True)[1]
@@ -27,8 +29,7 @@ def on_levels(pairs: Sequence[Settled]) -> dict[str, Estimate]:
     partly = {pair.criterion.text for pair in pairs if pair.before % 1 or pair.after % 1}
     graded = [pair for pair in pairs if pair.criterion.levels or pair.criterion.text in partly]
     if not graded:
-        none = Estimate(why_not="no criterion has levels")
-        return {"same_level": none, "weighted_kappa": none}
+        return {"same_level": NO_LEVELS, "weighted_kappa": NO_LEVELS}
     before, after = np.array([(pair.before, pair.after) for pair in graded]).T
     groups = numbered([pair.unit for pair in graded])
     same = metrics.confusion_rows(np.full(len(graded), True), before == after)

@@ -2,9 +2,11 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from math import fsum
 
+from rubricjudge.audit.labels.sampling import TaskKey, task_key
 from rubricjudge.audit.labels.verdicts import Verdicts
-from rubricjudge.audit.swap.results import JudgeFacts, Reranking, Shift, Swap
+from rubricjudge.audit.swap.results import Consistency, JudgeFacts, Reranking, Shift, Swap
 from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.display.text import LABELS, counted, dollars, number, span
 from rubricjudge.scoring.comparison.results import direction, signed
@@ -18,12 +20,8 @@ def conclude(
     sentences = []
     for swap in swaps:
         who = f"{swap.name}, the closest of {among}," if among > 1 else swap.name
-        sentences += [*_sentences(swap, f"{who} agrees with {baseline.name}", by)]
-        rates = named[swap.name].cost_per_1000, baseline.cost_per_1000
-        if None not in rates:
-            sentences.append(
-                "It costs {} per 1,000 verdicts, against {}.".format(*map(dollars, rates))
-            )
+        sentences += _sentences(swap, f"{who} agrees with {baseline.name}", by)
+        sentences += _cost(baseline, named[swap.name])
     if any(swap.disagreements for swap in swaps):
         step = _next(
             "which is right where they differ", [baseline, *(named[x.name] for x in swaps)]
@@ -36,7 +34,7 @@ def conclude(
 def conclude_alone(facts: JudgeFacts, judge: Verdicts) -> str:
     found = [
         f"Two samples of {each.model} agree on {number(each.agreement, 'pass_rate')} of "
-        f"{counted(each.pairs, 'pair')}."
+        f"{counted(each.pairs, 'pair')}{_on_levels(each)}."
         for each in facts.consistency
     ]
     return " ".join([*found, _next("whether it is right", [judge])])
@@ -45,7 +43,7 @@ def conclude_alone(facts: JudgeFacts, judge: Verdicts) -> str:
 def _sentences(swap: Swap, opening: str, by: str | None) -> Iterator[str]:
     kappa = "" if swap.kappa is None else f" (kappa {round(swap.kappa, 2) + 0.0:.2f})"
     share = f"{number(swap.agreement, 'pass_rate')} of {counted(swap.pairs, 'pair')}"
-    yield f"{opening} on {share}{kappa}{_leaning(swap)}."
+    yield f"{opening} on {share}{kappa}{_on_levels(swap)}{_leaning(swap)}."
     if swap.unknown:
         yield f"That leaves out {counted(swap.unknown, 'pair')} with an unknown verdict."
     if not swap.can_tell:
@@ -57,6 +55,31 @@ def _sentences(swap: Swap, opening: str, by: str | None) -> Iterator[str]:
     yield from (_movement(shift) for shift in swap.shifts if shift in [swap.shifts[0], *moving[:1]])
     if swap.ranking and swap.ranking.tau is not None:
         yield f"The ranking by {by} has {reversals_text(swap.ranking)}."
+
+
+def _on_levels(found: Swap | Consistency) -> str:
+    """Two levels that are both short of the top count as agreement, however far apart they are."""
+    if found.same_level is None:
+        return ""
+    share = number(found.same_level, "pass_rate")
+    return f" about met or not, with the same level on {share} of those that have levels"
+
+
+def _cost(before: Verdicts, after: Verdicts) -> Iterator[str]:
+    """On the same tasks. A rate for each verdict would hide what --stop-early saves."""
+    old, new = _task_costs(before), _task_costs(after)
+    if shared := old.keys() & new.keys():
+        was, now = (dollars(fsum(costs[key] for key in shared)) for costs in (old, new))
+        yield f"The cost of the same {counted(len(shared), 'task')} is {now}, against {was}."
+
+
+def _task_costs(judge: Verdicts) -> dict[TaskKey, float]:
+    """A task with an error is left out, since a call that failed may have cost nothing."""
+    return {
+        task_key(grade.task): grade.usage.cost or 0.0
+        for grade in judge.grades
+        if judge.cost_per_1000 is not None and not any(each.error for each in grade.verdicts)
+    }
 
 
 def _leaning(swap: Swap) -> str:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rubricjudge.audit.stats import metrics
-from rubricjudge.audit.stats.estimates import as_fields, from_confusion
-from rubricjudge.audit.swap.agreement import numbered
+from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusion
+from rubricjudge.audit.swap.agreement import NO_LEVELS, numbered
 from rubricjudge.audit.swap.results import Consistency
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.verdict import Verdict
@@ -26,20 +26,19 @@ class _Voter(NamedTuple):
 
 class _Ballot(NamedTuple):
     unit: str
-    met: int
-    unmet: int
+    values: list[float]
+    has_levels: bool
 
 
 def consistency(grades: Sequence[Grade]) -> list[Consistency]:
     """One for each model that voted more than once on a pair."""
     ballots: defaultdict[_Voter, list[_Ballot]] = defaultdict(list)
     for grade in grades:
-        for verdict in _voted(grade):
+        unit = resampling_group(grade.task)
+        for verdict, has_levels in _voted(grade):
             for voter, values in _known_votes(verdict, grade.judge).items():
                 if len(values) > 1:
-                    met = values.count(1)
-                    unit = resampling_group(grade.task)
-                    ballots[voter].append(_Ballot(unit, met, len(values) - met))
+                    ballots[voter].append(_Ballot(unit, values, has_levels))
     uses = Counter(voter.model for voter in ballots)
     return [
         _figures(f"{voter.model} ({place})" if uses[voter.model] > 1 else voter.model, found)
@@ -47,10 +46,13 @@ def consistency(grades: Sequence[Grade]) -> list[Consistency]:
     ]
 
 
-def _voted(grade: Grade) -> Iterator[Verdict]:
-    """The verdicts, on criteria and on their conditions, that were made from votes."""
-    for verdict in grade.verdicts:
-        yield from (each for each in (verdict.condition, verdict) if each and each.votes)
+def _voted(grade: Grade) -> Iterator[tuple[Verdict, bool]]:
+    """The verdicts on criteria and conditions that were made from votes, and which have levels."""
+    for criterion, verdict in zip(grade.task.rubric, grade.verdicts, strict=True):
+        if verdict.condition and verdict.condition.votes:
+            yield verdict.condition, False
+        if verdict.votes:
+            yield verdict, bool(criterion.levels)
 
 
 def _known_votes(verdict: Verdict, judge: Mapping[str, Any]) -> dict[_Voter, list[float]]:
@@ -73,11 +75,24 @@ def _leaves(verdict: Verdict) -> list[Verdict]:
 
 
 def _figures(model: str, ballots: Sequence[_Ballot]) -> Consistency:
-    met, unmet = np.array([ballot[1:] for ballot in ballots], dtype=np.float64).T
-    rows, groups = metrics.coincidence_rows(met, unmet), numbered([each.unit for each in ballots])
+    met, votes = np.array([(x.values.count(1), len(x.values)) for x in ballots], dtype=float).T
+    rows, groups = metrics.coincidence_rows(met, votes - met), numbered([x.unit for x in ballots])
+    figures = from_confusion(rows, groups, agreement=metrics.accuracy, alpha=metrics.alpha)
     return Consistency(
         model=model,
         pairs=len(ballots),
-        split=int((met * unmet > 0).sum()),
-        **as_fields(from_confusion(rows, groups, agreement=metrics.accuracy, alpha=metrics.alpha)),
+        split=sum(len(set(each.values)) > 1 for each in ballots),
+        **as_fields(figures | _on_levels([each for each in ballots if each.has_levels])),
     )
+
+
+def _on_levels(ballots: Sequence[_Ballot]) -> dict[str, Estimate]:
+    """Each vote counts for the share of the pair's other votes that chose its level."""
+    if not ballots:
+        return {"same_level": NO_LEVELS}
+    rows = []
+    for _, values, _ in ballots:
+        same = sum(values.count(value) - 1 for value in values) / (len(values) - 1)
+        rows.append((same, 0, len(values) - same, 0))
+    groups = numbered([each.unit for each in ballots])
+    return from_confusion(np.array(rows), groups, same_level=metrics.accuracy)

@@ -172,7 +172,9 @@ def _notes(
     if not any(judge.tasks for judge in judges):
         yield "Tables hold no rubric, so each criterion is taken as required, with a weight of 1."
     if not all(judge.consistency for judge in facts):
-        yield "Self-consistency needs grades made with --samples 2 or more."
+        yield "Self-consistency is given only for a judge run with --samples 2 or more."
+    if any(grade.usage.cost is None for judge in judges for grade in judge.grades):
+        yield "For the cost of a model with no list price, grade again with --price."
     if swaps and by is None:
         yield "A ranking needs answers by several models, or --by FIELD."
     elif not all(swap.ranking for swap in swaps):

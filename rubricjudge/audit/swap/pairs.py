@@ -71,9 +71,16 @@ class Side:
 
     def _tasks_of_rows(self) -> Iterator[Task]:
         groups = {squeezed(row.task_id): row.group for row in self.judge.rows if row.group}
+        answered_by = {
+            (squeezed(row.task_id), row.sample): {"model": row.model}
+            for row in self.judge.rows
+            if row.model
+        }
         for key in dict.fromkeys(key[:2] for key in self.judge.answers):
-            entry = self._catalog.entry(*key)
-            task = entry.task or Task(id=entry.id, sample=entry.sample, rubric=_rubric(entry))
+            entry, metadata = self._catalog.entry(*key), answered_by.get(key, {})
+            task = entry.task or Task(
+                id=entry.id, sample=entry.sample, rubric=_rubric(entry), metadata=metadata
+            )
             is_regrouped = task.group is None and entry.id in groups
             yield task.model_copy(update={"group": groups[entry.id]}) if is_regrouped else task
 

@@ -20,7 +20,7 @@ class SwapAudit(Frozen):
         swaps: Each of the other judges beside the baseline. Empty if there is one judge.
         by: The field whose values are broken down and ranked, if any.
         focus: The names of the judges that the report details and concludes on. If it is empty,
-            that is the one whose kappa with the baseline is highest.
+            that is the one that would change the fewest of the baseline's verdicts.
         notes: What the sources don't allow the report to give.
         warnings: What may make the figures misleading, such as pairs that only one judged.
         conclusion: What a swap would change, and the command to run next.
@@ -52,9 +52,12 @@ class SwapAudit(Frozen):
 
 def in_focus(swaps: Sequence[Swap], focus: Sequence[str]) -> list[Swap]:
     """The judges to detail: those asked for, or else the one that is closest to the baseline."""
-    # Kappa is undefined only if both judges always give the one same answer.
-    closest = sorted(swaps, key=lambda swap: -1 if swap.kappa is None else -swap.kappa)[:1]
-    return [swap for swap in swaps if swap.name in focus] or closest
+    return [swap for swap in swaps if swap.name in focus] or sorted(swaps, key=_changed)[:1]
+
+
+def _changed(swap: Swap) -> int:
+    """Unknown and missing verdicts count, or a judge could come closest by dropping hard pairs."""
+    return len(swap.disagreements) + swap.unknown + len(swap.only_before)
 
 
 def blocks(audit: SwapAudit) -> Iterator[Block]:

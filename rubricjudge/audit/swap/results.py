@@ -180,14 +180,15 @@ class Swap(Figures):
 
 
 class Consistency(Figures):
-    """How far one model's repeated votes on the same pair agree, on met or not.
+    """How far one model's repeated votes on the same pair agree.
 
     Attributes:
         model: The model that was sampled: the judge, or a member of its panel or cascade.
         pairs: The number of pairs with two or more known votes.
         split: The number of them whose votes aren't all the same.
-        agreement: The chance that two of a pair's votes agree.
-        alpha: Krippendorff's alpha, which allows for agreement by chance as kappa does.
+        agreement: The chance that two of a pair's votes agree about met or not.
+        alpha: Krippendorff's alpha on met or not, which allows for chance as kappa does.
+        same_level: The chance that two votes on a graded criterion choose the same level.
         ci95: Each figure's 95% confidence interval, by the figure's name.
         undefined: The reason for each figure that is None, by its name.
     """
@@ -197,6 +198,7 @@ class Consistency(Figures):
     split: int
     agreement: float
     alpha: float | None
+    same_level: float | None
 
 
 class JudgeFacts(Frozen):

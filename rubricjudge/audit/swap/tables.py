@@ -17,16 +17,20 @@ from rubricjudge.scoring.comparison.results import signed
 
 _MOST_PLACES, _MOST_DISAGREEMENTS, _LONGEST_REASON = 30, 3, 200
 _OPEN = "A range spans every outcome of the unknown verdicts."
+_SAME = "Same level"
+_TOP_ONLY = "Agreement and {} count only a criterion's top level as met."
 
 
 def overview_block(swaps: Sequence[Swap], baseline: str) -> Block:
     metrics = list(dict.fromkeys(shift.metric for swap in swaps for shift in swap.shifts))
     is_ranked = any(swap.ranking for swap in swaps)
-    rows = [
-        ["Judge", "Agree", "Kappa", "Leniency", *(LABELS[x] for x in metrics), *["Tau"] * is_ranked]
-    ]
+    is_uneven = len({swap.pairs for swap in swaps}) > 1
+    rows = [["Judge", *["Pairs"] * is_uneven, "Same", "Kappa", "Leniency"]]
+    rows[0] += [*(LABELS[x] for x in metrics), *["Tau"] * is_ranked]
     for swap in swaps:
-        figures = [value_text(swap, name) for name in ("agreement", "kappa", "leniency")]
+        same = number(1 - len(swap.disagreements) / swap.pairs, "pass_rate")
+        figures = [f"{swap.pairs:,}"] * is_uneven + [same]
+        figures += [value_text(swap, name) for name in ("kappa", "leniency")]
         changes = {each.metric: signed(each.change.bounds, each.metric) for each in swap.shifts}
         tau = swap.ranking.tau if swap.ranking else None
         order = ["-" if tau is None else number(tau)] * is_ranked
@@ -48,9 +52,9 @@ def _agreement(swap: Swap, baseline: str) -> Block:
     rows = [figure_row("Agreement", swap, "agreement"), figure_row("Cohen's kappa", swap, "kappa")]
     note = ""
     if swap.same_level is not None:
-        rows.append(figure_row("Same level", swap, "same_level"))
+        rows.append(figure_row(_SAME, swap, "same_level"))
         rows.append(figure_row("Weighted kappa", swap, "weighted_kappa"))
-        note = "Agreement and Cohen's kappa count only a criterion's top level as met."
+        note = _TOP_ONLY.format("Cohen's kappa")
     counts = f"; {swap.kinder:,} kinder, {swap.harsher:,} harsher"
     rows.append(figure_row("Leniency", swap, "leniency", counts))
     groups = f", in {counted(swap.groups, 'group')}" if swap.groups < swap.tasks else ""
@@ -138,9 +142,11 @@ def judge_blocks(judges: Sequence[JudgeFacts], notes: Sequence[str]) -> Iterator
             rows = [
                 figure_row("Two samples agree", each, "agreement"),
                 figure_row("Krippendorff's alpha", each, "alpha"),
+                *([] if each.same_level is None else [figure_row(_SAME, each, "same_level")]),
                 ["Split votes", f"{each.split:,}", f"of {counted(each.pairs, 'pair')}"],
             ]
-            yield Block(one_line(f"Self-consistency of {each.model}{within}"), rows)
+            note = "" if each.same_level is None else _TOP_ONLY.format("alpha")
+            yield Block(one_line(f"Self-consistency of {each.model}{within}"), rows, note=note)
         sums = ("unknown" if x is None else dollars(x) for x in (judge.cost, judge.cost_per_1000))
         costs.append([cut(judge.name), f"{judge.verdicts:,}", f"{judge.unknown:,}", *sums])
     yield Block("Cost", costs, True, one_line(" ".join(notes)))

@@ -48,6 +48,8 @@ def _table(block: Block) -> Table:
 
 def _tiles(swap: Swap) -> Iterator[Tile]:
     titles = {"agreement": "Agreement", "kappa": "Cohen's kappa", "leniency": "Leniency"}
+    if swap.same_level is not None:
+        titles = {"same_level": "Same level", **titles}
     yield from (Tile(*figure_row(title, swap, name)) for name, title in titles.items())
     for shift in swap.shifts[:1]:
         metric, change = shift.metric, shift.change

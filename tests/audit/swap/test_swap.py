@@ -9,6 +9,7 @@ from scipy import stats
 from rubricjudge import Criterion, InputError, Judge, compare, rank, save_grades, summarize
 from rubricjudge.audit import Label, SwapAudit, audit, load_set
 from rubricjudge.model.grade import Scoring
+from rubricjudge.testing import FakeReply
 from tests.audit.swap.judges import blind, graded, strict, tasks
 from tests.browser import chromium, watched_page
 
@@ -51,7 +52,7 @@ def test_agreement_leniency_headline_and_cost(files, cli):
     for part in (
         "is more lenient overall",
         "from 16.7% to 33.3%",
-        "$1.00 per 1,000 verdicts, against $10",
+        "the same 60 tasks is $0.1800, against $1.80",
     ):
         assert part in found["conclusion"]
     assert found["conclusion"].endswith("rubricjudge label a.jsonl b.jsonl")
@@ -167,6 +168,51 @@ def test_of_three_judges_the_closest_is_detailed_unless_another_is_asked_for(fil
     assert "After: shaky" not in out
 
 
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_a_judge_doesnt_come_closest_by_dropping_pairs(is_missing):
+    given = tasks(60)
+    patchy = graded("patchy", given, lambda n, id: strict(n, id) if n < 20 else None)
+    others = [patchy[:20] if is_missing else patchy, graded("blind", given, blind)]
+    found = audit([graded("strict", given, strict), *others])
+    assert found.conclusion.startswith("blind, the closest of 2,")
+    assert re.search(r"patchy +60 +100.0%.*\nblind +180 +91.7%", str(found))
+
+
+def test_levels_short_of_the_top_arent_passed_off_as_agreement():
+    given = tasks(40, [Criterion("Is kind", levels={"no": 0, "partly": 0.5, "yes": 1})])
+    a = graded("a", given, lambda *_: 0)
+    far, near = (graded(str(k), given, lambda n, _, k=k: (n < k) / 2) for k in (30, 4))
+    assert "with the same level on 25.0% of those" in audit([a, far]).conclusion
+    found = audit([a, far, near])
+    assert found.conclusion.startswith("4, the closest")
+    assert re.search(r"\n30 +25.0%", str(found))
+
+    found = audit(graded("a", given, lambda n, _: [0, 0, 0.5 * (n % 2)]))
+    [own] = found.judges[0].consistency
+    # On half the pairs all three couples of votes match, and on the rest one does.
+    assert (own.agreement, own.split, own.same_level) == pytest.approx((1, 20, 2 / 3))
+    assert "with the same level on 66.7%" in found.conclusion
+
+
+def test_costs_are_compared_on_the_same_tasks(fake):
+    fake.decide = lambda response, criterion: False
+    fake.script = lambda request: FakeReply(input_tokens=1000, output_tokens=0)
+    price = {"input": 10, "output": 0}
+    full, early = (
+        fake.judge(model=name, options={"price": price, **options}).grade_many(tasks(10))
+        for name, options in (("full", {}), ("early", {"stop_early": True}))
+    )
+    found = audit([full, early])  # A call costs a cent, and each task fails on its first.
+    assert "the same 10 tasks is $0.1000, against $0.3000" in found.conclusion
+    assert [judge.cost for judge in found.judges] == pytest.approx([0.3, 0.1])
+
+    failing = graded("failing", tasks(10), lambda n, _: None if n < 6 else 0, cost=0.01)
+    assert "the same 4 tasks is $0.0400, against $0.1200" in audit([full, failing]).conclusion
+    unpriced = audit([full, fake.judge().grade_many(tasks(10))])
+    assert "cost" not in unpriced.conclusion
+    assert any("--price" in note for note in unpriced.notes)
+
+
 def test_runs_that_overlap_in_part_are_compared_on_what_they_share():
     a, b = graded("a", tasks(60), strict), graded("b", tasks(60), blind)
     found = audit([a[:50], b[20:]])
@@ -223,6 +269,14 @@ def test_two_tables_need_no_grades(cli):
     [swap] = found["swaps"]
     assert (swap["same_level"], swap["leniency"]) == pytest.approx((1 / 3, 0.5))
     assert found["conclusion"].endswith("rubricjudge audit both.csv --labels FILE")
+
+
+def test_tables_that_say_who_answered_are_ranked(cli):
+    for name, liked in (("a", "x"), ("b", "y")):
+        rows = [f"{n},{k},{m},tone,{m == liked}" for n in range(30) for k, m in enumerate("xy")]
+        Path(f"{name}.csv").write_text("\n".join(["task_id,sample,model,criterion,label", *rows]))
+    found = cli("audit", "a.csv", "b.csv", "--json").json
+    assert "1 reversal, 1 beyond chance: y passes x" in found["conclusion"]
 
 
 def test_one_judge_with_samples_gives_its_self_consistency(fake):
