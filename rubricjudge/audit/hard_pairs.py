@@ -89,7 +89,7 @@ def _head_to_head(judges: Sequence[Verdicts], catalog: Catalog, joined: Joined) 
         )
     if not is_clear:
         return f"{found}, which may be chance."
-    return f"{found}, so {best[wins[1] > wins[0]]} is right more often where they differ."
+    return f"{found}, so {best[wins[1] > wins[0]]} is right more often there."
 
 
 def _is_even_handed(judges: Sequence[Verdicts], joined: Joined) -> bool:

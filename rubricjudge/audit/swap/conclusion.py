@@ -17,7 +17,7 @@ def conclude(
 ) -> str:
     """`among` is the number of judges that the one swap was chosen from, if it was."""
     baseline, named = judges[0], {judge.name: judge for judge in judges}
-    sentences = []
+    sentences: list[str] = []
     for swap in swaps:
         who = f"{swap.name}, the closest of {among}," if among > 1 else swap.name
         sentences += _sentences(swap, f"{who} agrees with {baseline.name}", by)
