@@ -1,6 +1,7 @@
 """Judge LLM output against rubrics, with numbers you can defend."""
 
-from rubricjudge.audit.ranking.leaderboard import rank
+from typing import TYPE_CHECKING
+
 from rubricjudge.formats.grades import load_grades, save_grades
 from rubricjudge.formats.rubrics import load_rubric
 from rubricjudge.formats.tasks import load_tasks
@@ -18,6 +19,22 @@ from rubricjudge.runs.sampling import sample_tasks
 from rubricjudge.runs.show.grades import show
 from rubricjudge.scoring.summary import Summary
 from rubricjudge.scoring.tally import summarize
+
+if TYPE_CHECKING:
+    from rubricjudge.audit.ranking.leaderboard import rank
+else:
+
+    def __getattr__(name: str) -> object:
+        # `rank` needs the whole audit package, which most programs have no use for.
+        if name != "rank":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from rubricjudge.audit.ranking.leaderboard import rank
+
+        return rank
+
+    def __dir__() -> list[str]:
+        return [*globals(), "rank"]
+
 
 __all__ = [
     "Criterion",

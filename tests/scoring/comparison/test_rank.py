@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 import pytest
 from scipy import stats
@@ -174,3 +176,12 @@ def test_tasks_with_ids_of_their_own_are_matched_otherwise(fields, matched_by):
 def test_bad_input(runs, message):
     with pytest.raises(InputError, match=message):
         rank(*runs)
+
+
+def test_the_audit_package_is_imported_only_when_rank_is_asked_for():
+    code = (
+        "import sys, rubricjudge; assert 'rubricjudge.audit' not in sys.modules; "
+        "assert 'rank' in dir(rubricjudge) and not hasattr(rubricjudge, 'ranks'); "
+        "from rubricjudge import rank"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
