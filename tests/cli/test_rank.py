@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from rubricjudge import save_grades
+from rubricjudge.runs.generation import task_row
 from rubricjudge.testing import FakeJudge, FakeReply
-from tests.scoring.comparison.runs import run
+from tests.scoring.comparison.runs import grade, run
 
 
 def saved(path, passes, model=None):
@@ -106,3 +107,26 @@ def test_tasks_and_labels_are_ranked_with_no_judge(cli, write_jsonl):
     ran = cli("rank", "--set", "tasks.jsonl", "--labels", "labels.jsonl", "--json")
     assert places(ran) == [("b", 1, [1, 1]), ("a", 2, [2, 2])]
     assert ran.json["tasks"] == 9 and "Left out for having no label: 1 task." in ran.json["notes"]
+
+
+THUMB = {"task_id": "a0", "label": "up"}
+HARD = {"task_id": "a0", "criterion": "c1", "label": "met", "draw": "disagree"}
+
+
+@pytest.mark.parametrize("runs", [["--set", "tasks.jsonl"], ["grades.jsonl"]], ids=str)
+@pytest.mark.parametrize(
+    ("unusable", "why"), [(THUMB, "1 label on whole tasks"), (HARD, "on pairs picked")]
+)
+def test_labels_that_cannot_rank_are_warned_of_or_refused(cli, write_jsonl, runs, unusable, why):
+    pairs = [(model, n) for model in ("a", "b") for n in range(10)]
+    grades = [grade(f"{m}{n}", 1, prompt=f"Q{n}", metadata={"model": m}) for m, n in pairs]
+    save_grades(grades, "grades.jsonl")
+    write_jsonl(task_row(each.task) for each in grades)
+    rows = [{"task_id": f"{m}{n}", "criterion": "c1", "label": m == "b"} for m, n in pairs]
+    write_jsonl([*rows, unusable], "labels.jsonl")
+    board = cli("rank", *runs, "--labels", "labels.jsonl", "--json").json
+    assert [each["figure"]["value"] for each in board["runs"]] == [1, 0]
+    assert [why in each for each in board["warnings"]] == [True]
+    write_jsonl([unusable], "labels.jsonl")
+    ran = cli("rank", *runs, "--labels", "labels.jsonl")
+    assert ran.code == 2 and why in ran.err

@@ -15,8 +15,8 @@ Source = str | os.PathLike[str] | Iterable[Grade]
 Labels = str | os.PathLike[str] | Iterable[Label]
 
 _JUDGES_RANKS = (
-    "These are the judge's ranks, and a judge may favour a run. To correct for that, label a "
-    "sample of each with  rubricjudge label  and add --labels."
+    "These are the judge's ranks, and a judge may favour a run. To correct for that, run  "
+    "rubricjudge label  on each run's file, and add --labels."
 )
 
 
@@ -75,14 +75,15 @@ def rank(
     if set is not None:
         if runs:
             raise InputError("a set is ranked by its labels alone; give either runs or --set")
-        source, notes = graded_by_people(set, labels, encoding)
+        source, notes, unused = graded_by_people(set, labels, encoding)
         sources, labels = [source], None
     else:
-        sources, notes = as_sources(runs), [_JUDGES_RANKS] if labels is None else []
+        sources, unused = as_sources(runs), []
+        notes = [_JUDGES_RANKS] if labels is None else []
     labelled = None if labels is None else LabelledRuns(read_labels(labels, encoding))
     read = read_runs(sources, by, category, labelled.add if labelled else None)
     board = Board(read.runs, read.category, metric)
     points, doubts = labelled.points(read, board.metric) if labelled else ([], [])
     found = board.leaderboard(points)
-    warnings = [*read.warnings, *found.warnings, *doubts]
+    warnings = [*read.warnings, *found.warnings, *doubts, *unused]
     return found.model_copy(update={"notes": [*found.notes, *notes], "warnings": warnings})

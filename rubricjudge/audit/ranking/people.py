@@ -5,7 +5,8 @@ from pathlib import Path
 from statistics import fmean
 
 from rubricjudge.audit.corrected import majority
-from rubricjudge.audit.labels.join import Catalog
+from rubricjudge.audit.labels.join import Catalog, place_of, whole_left_out
+from rubricjudge.audit.labels.picked import without_picked
 from rubricjudge.audit.labels.sampling import task_key
 from rubricjudge.audit.sets.calibrate import load_set
 from rubricjudge.display.text import counted
@@ -21,15 +22,24 @@ _RULE = Scoring(headline="score")
 
 def graded_by_people(
     name: str | Path, labels: object, encoding: str | None
-) -> tuple[Source, list[str]]:
-    """The set's grades, and notes on them. A criterion with no label is an unknown verdict."""
+) -> tuple[Source, list[str], list[str]]:
+    """The set's grades, notes and warnings. A criterion with no label is an unknown verdict."""
     if not (labels is None or isinstance(labels, str | os.PathLike)):
         raise InputError("a set's labels are one file; give its path")
     found = load_set(name, labels=None if labels is None else Path(labels), encoding=encoding)
     catalog = Catalog()
     for task in found.tasks:
         catalog.add_task(task)
-    joined = catalog.join(found.labels)
+    usable, warnings = without_picked(found.labels, "a ranking")
+    joined = catalog.join(usable)
+    warnings += joined.warnings
+    if joined.whole:
+        warnings.append(whole_left_out(joined))
+    if joined.unmatched:
+        warnings.append(
+            f"{counted(len(joined.unmatched), 'label')} matched no task and criterion "
+            f"(first: {place_of(joined.unmatched[0])})"
+        )
     grades, ties = [], 0
     for task in found.tasks:
         verdicts = []
@@ -46,7 +56,4 @@ def graded_by_people(
     notes = [f"Ranked by the majority of {whose} labels{credit}, with no judge.", *manifest.notes]
     if ties:
         notes.append(f"Raters tie on {counted(ties, 'verdict')}: each counts as partly met.")
-    if joined.unmatched:
-        notes.append(f"{counted(len(joined.unmatched), 'label')} matched no task and criterion.")
-    notes += [f"{each[0].upper()}{each[1:]}." for each in joined.warnings]
-    return Source(grades, str(name), str(name)), notes
+    return Source(grades, str(name), str(name)), notes, warnings
