@@ -60,11 +60,11 @@ def read_runs(
 ) -> ReadRuns:
     """Each source is a run, unless there is only one or `by` is `model`: then `by` splits them."""
     if len(sources) == 1:
-        return _split(sources[0], by, category, watch)
+        return _split(sources[0], by, category, watch, "give more files")
     if by in _USUAL_KEYS:
         place = counted(len(sources), "file")
         together = Source(chain.from_iterable(map(_grades, sources)), place, place)
-        return _split(together, by, category, watch)
+        return _split(together, by, category, watch, "leave out --by, so that each file is a run")
     if None not in (by, category) and by != category:
         raise InputError("with several runs, --by and --category both name the table; keep one")
     category = category or by
@@ -119,7 +119,10 @@ def _entered(runs: dict[str, Entrant], name: str, grade: Grade, category: str | 
     return runs[name]
 
 
-def _split(source: Source, by: str | None, category: str | None, watch: Watcher | None) -> ReadRuns:
+def _split(
+    source: Source, by: str | None, category: str | None, watch: Watcher | None, cure: str
+) -> ReadRuns:
+    """`cure` is what to do if there turns out to be only one run."""
     runs: dict[str, Entrant] = {}
     unnamed: list[str] = []
     keys: set[str] = set()
@@ -140,18 +143,19 @@ def _split(source: Source, by: str | None, category: str | None, watch: Watcher 
         if watch:
             watch(run, grade)
     if len(runs) < 2:
-        raise InputError(_why_one_run(source, by, list(runs), keys - {"id", "tag", by}))
+        raise InputError(_why_one_run(source, by, list(runs), keys - {"id", "tag", by}, cure))
     left = f"left out for having no {brief(by)}: {counted(len(unnamed), 'task')} ({some(unnamed)})"
-    return ReadRuns([*runs.values()], [set() for _ in runs], [left] if unnamed else [], category)
+    aliases = [run.models for run in runs.values()]
+    return ReadRuns([*runs.values()], aliases, [left] if unnamed else [], category)
 
 
-def _why_one_run(source: Source, by: str | None, names: list[str], keys: set[str]) -> str:
+def _why_one_run(source: Source, by: str | None, names: list[str], keys: set[str], cure: str) -> str:
     found = f"every {brief(by)} is {brief(names[0])}" if names else f"none has {by or 'model'!r}"
     known = ", ".join(map(brief, sorted(keys)))
     choice = f", or name the key that tells runs apart with --by: {known}"
     return (
         f"a leaderboard needs two runs or more, and of the tasks in {source.place} {found}; "
-        f"give more files{choice if keys else ''}"
+        f"{cure}{choice if keys else ''}"
     )
 
 

@@ -46,6 +46,7 @@ def test_files_are_split_by_model(cli):
     assert places(cli("rank", "ab.jsonl", c, "--by", "model", "--json")) == apart
     assert places(cli("rank", "ab.jsonl", "--by", "model", "--json")) == apart[:2]
     assert "every 'model' is 'a'" in cli("rank", a, "--by", "model").err
+    assert "leave out --by" in cli("rank", a, saved("d.jsonl", 0), "--by", "model").err
 
 
 def test_the_model_is_carried_from_generate_to_rank(cli, write_jsonl):

@@ -63,7 +63,8 @@ class Router:
         fits = [each for each in known or () if label.sample in (None, each.sample)]
         if label.model is not None:
             if not (named := self._named(label.model)):
-                return self._stray(label, f"naming no run ({brief(label.model)})")
+                known_as = some([run.name for run in self._read.runs])
+                return self._stray(label, f"naming {brief(label.model)}, not one of {known_as}")
             fits = [each for each in fits if each.run in named]
         if not fits:
             return self._stray(label, "matching no graded task")
@@ -78,8 +79,9 @@ class Router:
         if len(runs) > 1 and not label.response_hash:
             raise InputError(
                 f"{place_of(label)}: this label could be about any of "
-                f"{some([self._read.runs[run].name for run in runs])}; add a model column, "
-                "give each run's labels as --labels RUN=FILE, or make them with  rubricjudge label"
+                f"{some([self._read.runs[run].name for run in runs])}; add a model column or "
+                "name yours with --map model=COLUMN, give each run's labels as --labels RUN=FILE, "
+                "or make them with  rubricjudge label"
             )
         return fits
 

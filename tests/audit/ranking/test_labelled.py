@@ -93,6 +93,18 @@ def test_one_draw_from_a_file_of_all_the_runs_serves_each():
     assert sum(run.labelled_tasks for run in board.runs) == 150
 
 
+def test_runs_of_one_model_that_share_their_ids_get_their_own_labels():
+    def versioned(each):
+        about = {"model": "m", "version": each.task.metadata["model"]}
+        task = each.task.model_copy(update={"metadata": about})
+        return each.model_copy(update={"task": task})
+
+    given = labels(good=80, fair=80, flatterer=80)
+    grades = [versioned(each) for own in GRADES for each in own]
+    board = rank(grades, by="version", labels=[replace(each, model="m") for each in given])
+    assert board == rank(GRADES, labels=given)
+
+
 def bare(model):
     return [Label(each.task_id, "c1", each.label) for each in labels(**{model: 80})]
 
@@ -113,7 +125,7 @@ def test_another_runs_labels_are_refused():
 @pytest.mark.parametrize(
     ("change", "warning"),
     [
-        ({"model": "nobody"}, "left out for naming no run ('nobody'): 1 label"),
+        ({"model": "nobody"}, "left out for naming 'nobody', not one of 'good', 'fair', 'flatterer'"),
         ({"task_id": "none"}, "left out for matching no graded task: 1 label"),
         ({"response_hash": "0" * 16}, "left out for being about a response that no run gave"),
         ({"draw": "disagree"}, "left out 1 label on pairs picked"),
