@@ -80,6 +80,21 @@ def test_a_run_without_its_failing_samples_is_not_called_the_best():
     assert board.warnings[0].startswith("40 samples that other runs have are missing from 'b'")
 
 
+def test_a_run_without_its_failing_tasks_is_not_called_the_best():
+    good = run([n % 2 for n in range(100)])
+    board = rank({"good": good, "poor": passing(30, of=30)})
+    assert places(board) == [("poor", 1, (1, 1)), ("good", 2, (2, 2))]
+    assert board.conclusion.startswith("poor leads on the shared tasks, but lacks 70 tasks")
+    assert "clearly the best" in rank(passing(100, of=100), good[:30]).conclusion
+
+
+def test_a_category_that_differs_between_runs_is_warned_of():
+    runs = {name: passing(9, metadata={"version": name}) for name in ("old", "new")}
+    [found] = rank(runs, by="version").warnings
+    assert found.startswith("the categories differ on 40 tasks") and found.endswith("'old'")
+    assert rank(runs["old"], passing(9), by="version").warnings == []
+
+
 @pytest.mark.parametrize(
     ("fields", "warning"),
     [

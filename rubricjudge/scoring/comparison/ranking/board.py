@@ -99,7 +99,8 @@ class Board:
             units = counted(len(self._sizes), "group" if max(self._sizes.values()) > 1 else "task")
             return f"Can't tell: no difference could be clear on only {units}."
         missing = missing_samples(self._runs, self._match.tasks)
-        return conclusion([run for run in runs if run.rank_range[0] == 1], len(runs), missing)
+        absent = {run.name: n for run, n in zip(self._runs, self._match.absent, strict=True)}
+        return conclusion(runs, missing, absent)
 
     def _headline(self) -> Metric:
         def all_have(metric: str) -> bool:

@@ -32,6 +32,8 @@ def warnings(runs: Sequence[Entrant], match: Match) -> Iterator[str]:
         yield f"the rubrics, references or guidelines differ on {tasks}; each run has its own"
     if tasks := _unlike(runs, match.tasks, lambda entry: frozenset(entry.prompts)):
         yield f"the prompts differ on {tasks}; check that each is the same task in every run"
+    if tasks := _unlike(runs, match.tasks, lambda entry: frozenset(entry.parts) or None):
+        yield f"the categories differ on {tasks}; the table goes by those of {brief(runs[0].name)}"
 
 
 def missing_samples(runs: Sequence[Entrant], tasks: Sequence[Shared]) -> Counter[str]:
@@ -72,7 +74,7 @@ def _within_runs(runs: Sequence[Entrant]) -> Iterator[str]:
     if names := [run.name for run in runs if len(run.models) > 1]:
         yield (
             f"the answers of several models are mixed in {some(names)}; "
-            "to rank the models, give one file and --by model"
+            "to rank the models, add --by model"
         )
 
 
@@ -110,6 +112,6 @@ def _differing(runs: Sequence[Entrant], describe: Callable[[Entrant], str]) -> s
 def _unlike(
     runs: Sequence[Entrant], tasks: Sequence[Shared], of: Callable[[Entry], Hashable]
 ) -> str:
-    """The tasks on which the runs differ in something, or nothing if there are none."""
-    ids = [task.ids[0] for task in tasks if len(set(map(of, entries_of(runs, task)))) > 1]
+    """The tasks on which the runs differ in something, if any do. A None isn't compared."""
+    ids = [task.ids[0] for task in tasks if len({*map(of, entries_of(runs, task))} - {None}) > 1]
     return f"{counted(len(ids), 'task')} ({some(ids)})" if ids else ""

@@ -32,12 +32,14 @@ class Match(NamedTuple):
     Attributes:
         ambiguous: The number of keys that every run has, but that fit several tasks of one.
         lacking: For each run, the number of tasks that all the others have and it doesn't.
+        absent: The same, for tasks that any other has.
     """
 
     by: str
     tasks: list[Shared]
     ambiguous: int
     lacking: list[int]
+    absent: list[int]
 
 
 def match_tasks(runs: Sequence[Entrant]) -> Match:
@@ -67,7 +69,8 @@ def _by_key(runs: Sequence[Entrant], name: str) -> Match:
     tasks = [
         _shared(runs, tuple(each[key] for each in ids)) for key in common if key not in repeated
     ]
-    return Match(name, tasks, len(common) - len(tasks), [len(nearly - each.keys()) for each in ids])
+    lacking, absent = ([len(keys - each.keys()) for each in ids] for keys in (nearly, set(having)))
+    return Match(name, tasks, len(common) - len(tasks), lacking, absent)
 
 
 def _shared(runs: Sequence[Entrant], ids: tuple[str, ...]) -> Shared:

@@ -1,6 +1,6 @@
 """A leaderboard, and its text and notebook forms. `--json` prints these models."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from rubricjudge.display.notebook import fragment, paragraph, table
 from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, span
@@ -109,13 +109,21 @@ class Leaderboard(Frozen):
         )
 
 
-def conclusion(leaders: Sequence[RankedRun], runs: int, lack_samples: Container[str]) -> str:
-    """`leaders` are the runs that no other is clearly better than."""
+def conclusion(
+    runs: Sequence[RankedRun], lack_samples: Container[str], absent: Mapping[str, int]
+) -> str:
+    """`absent` has, by name, the number of tasks that a run lacks and another has."""
+    leaders = [run for run in runs if run.rank_range[0] == 1]
     *others, last = names = [run.name for run in leaders]
     if doubtful := next((name for name in names if name in lack_samples), None):
         return f"Can't tell which is best, as {doubtful} lacks samples that other runs have."
+    if not others and absent[last]:
+        return (
+            f"{last} leads on the shared tasks, but lacks {counted(absent[last], 'task')} that "
+            "another run has; grade those, in case they are the ones that it fails."
+        )
     if leaders[0].rank_range == (1, 1):
-        return f"{last} is clearly the best of the {runs:,} runs."
+        return f"{last} is clearly the best of the {len(runs):,} runs."
     if not others:
         return f"Only {last} is not clearly behind another run."
     if len(names) > _NAMES_SHOWN:
@@ -152,7 +160,7 @@ def category_rows(board: Leaderboard) -> Rows:
     """A row for each run, and a column for each category."""
     if not board.categories:
         return []
-    whose = "Judge's" if has_labels(board) else label(board)
+    whose = f"Judge's {label(board).lower()}" if has_labels(board) else label(board)
     return [[f"{whose} by {one_line(board.category or '')}", *map(one_line, board.categories)]] + [
         [one_line(run.name), *(span(each.bounds, board.metric) for each in run.categories.values())]
         for run in board.runs
