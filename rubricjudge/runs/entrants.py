@@ -149,7 +149,9 @@ def _split(
     return ReadRuns([*runs.values()], aliases, [left] if unnamed else [], category)
 
 
-def _why_one_run(source: Source, by: str | None, names: list[str], keys: set[str], cure: str) -> str:
+def _why_one_run(
+    source: Source, by: str | None, names: list[str], keys: set[str], cure: str
+) -> str:
     found = f"every {brief(by)} is {brief(names[0])}" if names else f"none has {by or 'model'!r}"
     known = ", ".join(map(brief, sorted(keys)))
     choice = f", or name the key that tells runs apart with --by: {known}"

@@ -125,7 +125,10 @@ def test_another_runs_labels_are_refused():
 @pytest.mark.parametrize(
     ("change", "warning"),
     [
-        ({"model": "nobody"}, "left out for naming 'nobody', not one of 'good', 'fair', 'flatterer'"),
+        (
+            {"model": "nobody"},
+            "left out for naming 'nobody', not one of 'good', 'fair', 'flatterer'",
+        ),
         ({"task_id": "none"}, "left out for matching no graded task: 1 label"),
         ({"response_hash": "0" * 16}, "left out for being about a response that no run gave"),
         ({"draw": "disagree"}, "left out 1 label on pairs picked"),
