@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 
 import pytest
 from scipy import stats
@@ -76,6 +78,21 @@ def test_a_run_without_its_failing_samples_is_not_called_the_best():
     board = rank({"a": a, "b": [each for each in a if each.passed]})
     assert board.conclusion.startswith("Can't tell which is best, as b lacks samples")
     assert board.warnings[0].startswith("40 samples that other runs have are missing from 'b'")
+
+
+def test_a_run_without_its_failing_tasks_is_not_called_the_best():
+    good = run([n % 2 for n in range(100)])
+    board = rank({"good": good, "poor": passing(30, of=30)})
+    assert places(board) == [("poor", 1, (1, 1)), ("good", 2, (2, 2))]
+    assert board.conclusion.startswith("poor leads on the shared tasks, but lacks 70 tasks")
+    assert "clearly the best" in rank(passing(100, of=100), good[:30]).conclusion
+
+
+def test_a_category_that_differs_between_runs_is_warned_of():
+    runs = {name: passing(9, metadata={"version": name}) for name in ("old", "new")}
+    [found] = rank(runs, by="version").warnings
+    assert found.startswith("the categories differ on 40 tasks") and found.endswith("'old'")
+    assert rank(runs["old"], passing(9), by="version").warnings == []
 
 
 @pytest.mark.parametrize(
@@ -174,3 +191,12 @@ def test_tasks_with_ids_of_their_own_are_matched_otherwise(fields, matched_by):
 def test_bad_input(runs, message):
     with pytest.raises(InputError, match=message):
         rank(*runs)
+
+
+def test_the_audit_package_is_imported_only_when_rank_is_asked_for():
+    code = (
+        "import sys, rubricjudge; assert 'rubricjudge.audit' not in sys.modules; "
+        "assert 'rank' in dir(rubricjudge) and not hasattr(rubricjudge, 'ranks'); "
+        "from rubricjudge import rank"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
