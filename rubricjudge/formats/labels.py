@@ -132,8 +132,8 @@ def _one_label_each(records: list[Record], ignored: set[str]) -> Iterator[Record
 
 def _validate_criteria_named(records: list[Record], titles: list[str]) -> None:
     """In a sheet that names criteria, a blank one is likelier a slip, or means "as above"."""
-    blank = [x for x in records if x.tabular and all(is_blank(x.data.get(t)) for t in titles)]
-    if len(blank) < len(records) and (first := next(filter(_label, blank), None)):
+    blank = (x for x in records if x.tabular and all(is_blank(x.data.get(t)) for t in titles))
+    if first := next(filter(_label, blank), None):
         raise InputError(
             f"{first.place}: the criterion is blank; fill it in on every labelled row, and "
             "write overall for a label on the whole task"

@@ -94,3 +94,19 @@ def test_without_a_graded_criterion_there_is_no_exact_level():
 def test_tables_on_different_scales_are_refused(judge, people, why):
     with pytest.raises(InputError, match=why):
         audit(table(tone=judge), table(tone=people))
+
+
+@pytest.mark.parametrize("rating", [1, 2])
+def test_a_criterion_that_always_has_one_low_rating_is_not_met(rating):
+    columns = {"tone": [1, 5, 4, 2], "cites": [rating] * 4}
+    [judge] = audit(table(**columns), table(**columns)).judges
+    assert (judge.confusion.tp, judge.confusion.tn) == (1, 7)
+
+
+def test_the_warning_gives_every_scale_and_how_to_state_one():
+    columns = {"tone": [0, 2, 1, 2], "cites": [0, 1, 1, 0]}
+    [warning] = audit(table(**columns), table(**columns)).warnings
+    assert "from 0 to 2 on 'tone'; from 0 to 1 on 'cites'" in warning
+    assert "highest rating seen" in warning
+    [stated] = audit(table(tone=[0, 0.75, 0.5]), table(tone=[0, 0.75, 0.25])).judges
+    assert (stated.confusion.tn, stated.same_level) == (3, pytest.approx(2 / 3))

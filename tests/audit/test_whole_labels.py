@@ -122,3 +122,52 @@ def test_a_row_of_totals_does_not_turn_thumbs_into_ratings(load):
     result = audit([graded(id) for id in "abc"], load("id,thumbs\na,1\nb,1\nc,0\nTotal,2"))
     assert (result.whole_tasks.kind, result.whole_tasks.labels) == ("thumbs", 3)
     assert "such as 'Total'" in result.warnings[0]
+
+
+def warnings_on(labels):
+    return " ".join(audit([graded("a"), graded("b")], labels).warnings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,label\na,met\na,unmet\nb,met",
+        "id,question,score\na,Is it right?,1\nb,Is it kind?,0",
+        "id,rating\na,5\na,2\nb,4\nb,1",  # as many as each task has criteria
+        "id,criterion,label\na,c1,yes\na,helpful,no",
+        '{"id": "a", "criterion": "c1", "label": 1}\n{"id": "a", "critrion": "c2", "label": 0}',
+    ],
+)
+def test_labels_that_may_have_lost_their_criterion_get_a_warning(load, text):
+    assert "read as on whole tasks" in warnings_on(load(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,label\na,up\nb,down",
+        "id,thumbs\na,1\nb,0",
+        "id,rater,rating\na,ana,5\na,ben,2\nb,ana,4\nb,ben,1",
+        "id,criterion,label\na,overall,yes\nb,overall,no",
+    ],
+)
+def test_labels_that_are_plainly_on_whole_tasks_get_none(load, text):
+    assert warnings_on(load(text)) == ""
+
+
+def test_a_criterion_column_that_is_blank_throughout_is_refused(load):
+    with pytest.raises(InputError, match="line 2: the criterion is blank"):
+        load("id,criterion,label\na,,yes\na,,no")
+
+
+@pytest.mark.parametrize(("judged", "labelled"), [("7", "7.0"), ("7.0", "7")])
+def test_ids_that_were_saved_as_decimals_are_named_as_the_cause(load, judged, labelled):
+    grades, text = [graded(judged), graded("a")], f"id,criterion,label\n{labelled},c1,yes"
+    with pytest.raises(InputError, match=f"line 2: task '{labelled}' .* saved as decimals"):
+        audit(grades, load(text))
+    assert "saved as decimals" in audit(grades, load(f"{text}\na,c1,yes")).warnings[0]
+
+
+def test_labels_for_two_models_are_not_pooled_in_silence(load):
+    assert "models 'x' and 'y'" in warnings_on(load("id,model,thumbs\na,x,up\na,y,down"))
+    assert warnings_on(load("id,model,thumbs\na,x,up\nb,y,down")) == ""

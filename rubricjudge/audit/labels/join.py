@@ -1,10 +1,10 @@
 """Labels matched to the criteria that they are about."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from rubricjudge.audit.labels.rewording import why_not_reworded
+from rubricjudge.audit.labels.criterion_texts import why_not_reworded
 from rubricjudge.audit.labels.values import (
     PASS_OR_FAIL,
     condition_id,
@@ -214,7 +214,8 @@ class Catalog:
         return entry, criterion
 
     def join(self, labels: Iterable[Label]) -> Joined:
-        joined = Joined({}, [], [], {})
+        labels = list(labels)
+        joined = Joined({}, [], [*self._decimal_ids(labels), *_mixed_models(labels)], {})
         doubts: list[tuple[str, Label]] = []
         for label in labels:
             try:
@@ -227,6 +228,23 @@ class Catalog:
             place = next(place_of(label) for doubt, label in doubts if doubt == kind)
             joined.warnings.append(_DOUBTS[kind].format(count=counted(count, "label"), place=place))
         return joined
+
+    def _decimal_ids(self, labels: Sequence[Label]) -> Iterator[str]:
+        """Ids are text, so `7.0` isn't `7`. Raises `InputError` if no label has a judged task."""
+        lost = [label for label in labels if not self.has_task(label)]
+        for label in lost:
+            id = squeezed(label.task_id)
+            twin = id.removesuffix(".0") if id.endswith(".0") else f"{id}.0"
+            if twin in self._by_id:
+                why = (
+                    f"{place_of(label)}: task {brief(id)} isn't the judged task {brief(twin)}. "
+                    "A column of ids that is saved as decimals, as pandas does if one is blank, "
+                    "gains a .0; save the ids as whole numbers or as text"
+                )
+                if len(lost) == len(labels):
+                    raise InputError(why)
+                yield why
+                return
 
     def _join_one(self, label: Label, joined: Joined) -> str | None:
         """Returns what is doubtful about the label, if anything."""
@@ -243,6 +261,22 @@ class Catalog:
             if _add_vote(joined, (entry.id, entry.sample, id), label, value) and entry.task:
                 doubt = _doubt(label, value, criterion)
         return doubt
+
+
+def _mixed_models(labels: Iterable[Label]) -> Iterator[str]:
+    """Only `rank` sorts labels by their `model`. Here they would pass for several raters'."""
+    models: dict[tuple[str, int | None], str] = {}
+    for label in labels:
+        if label.model is not None:
+            first = models.setdefault((squeezed(label.task_id), label.sample), label.model)
+            if first != label.model:
+                yield (
+                    f"{place_of(label)}: task {brief(label.task_id)} has labels for the models "
+                    f"{brief(first)} and {brief(label.model)}, and all are taken to be about the "
+                    "one judged response; keep only the rows for the model that gave it or, if "
+                    "the models are raters, use --map rater=model"
+                )
+                return
 
 
 def _add_vote(joined: Joined, key: Key, label: Label, value: float) -> bool:
@@ -285,8 +319,8 @@ def whole_left_out(joined: Joined) -> str:
     cure = "a plain  rubricjudge audit  compares them with the judge"
     if not joined.votes:
         raise InputError(
-            f"this needs labels on criteria, and there are only {found}; {cure}, and  "
-            "rubricjudge label GRADES  makes labels on criteria"
+            f"this needs labels on criteria, and there are only {found}; {cure}. If they are on "
+            "criteria, add a criterion column; or make such labels with  rubricjudge label GRADES"
         )
     return f"this uses labels on criteria, and leaves out {found}; {cure}"
 

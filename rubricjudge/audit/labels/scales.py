@@ -45,8 +45,8 @@ class _Ratings:
 class Scales:
     """The levels of each rated criterion, and `warnings` that say how they were read.
 
-    A criterion is rated if it has a number outside 0..1. One that occurs too seldom to show its own
-    scale takes that of all the ratings together.
+    A criterion is rated if it has a number outside 0..1. One that is too rare or too uniform to show
+    its own scale takes that of all the ratings together.
     """
 
     def __init__(self, sides: Mapping[str, Sequence[Label]]) -> None:
@@ -63,7 +63,8 @@ class Scales:
             _validate_alike(rated)
             ends = _ends_of_each(by_name, rated)
             self._levels = {name: _levels(by_name[name], *ends[name]) for name in ends}
-            self.warnings = [_described(ends), *_unused_halves(rated)]
+            as_they_are = dict.fromkeys((name for name in by_name if name not in ends), (0, 1))
+            self.warnings = [_described({**ends, **as_they_are}), *_unused_halves(rated)]
 
     def of(self, row: Label) -> Levels:
         return self._levels.get(self._name(row), ())
@@ -95,12 +96,15 @@ def _ends(numbers: Iterable[float]) -> _Ends:
 
 def _ends_of_each(every: Mapping[str, _Ratings], rated: Mapping[str, _Ratings]) -> dict[str, _Ends]:
     shared = _ends(number for each in rated.values() for number in each.numbers())
+    # Among ratings of 1 to 5, a 1 is the worst and not a yes, unless it may be the opposite of a 0.
+    goes_below_one = any(min(each.numbers()) < 1 for each in every.values())
     ends = {}
     for name, each in every.items():
         if name in rated:
-            ends[name] = shared if each.is_rare() else _ends(each.numbers())
-        elif each.is_rare() and min(each.numbers()) >= shared[0]:
-            ends[name] = shared  # among ratings of 1 to 5, a lone 1 is the worst and not a yes
+            shows_scale = len(each.numbers()) > 1 and not each.is_rare()
+            ends[name] = _ends(each.numbers()) if shows_scale else shared
+        elif not goes_below_one or (each.is_rare() and min(each.numbers()) >= shared[0]):
+            ends[name] = shared
     return ends
 
 
@@ -158,7 +162,10 @@ def _described(ends: Mapping[str, _Ends]) -> str:
         names[each].append(name)
     scales = [f"from {low:g} to {high:g} on {_some(names[low, high])}" for low, high in names]
     more = f"; and on {counted(len(scales) - 5, 'more scale')}" if len(scales) > 5 else ""
-    return f"ratings are read {'; '.join(scales[:5])}{more}. Only a scale's top counts as met"
+    return (
+        f"ratings are read {'; '.join(scales[:5])}{more}. Only a scale's top counts as met, and "
+        "that is the highest rating seen. To state a scale, write its ratings as values from 0 to 1"
+    )
 
 
 def _unused_halves(rated: Mapping[str, _Ratings]) -> Iterator[str]:

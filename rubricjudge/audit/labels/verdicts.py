@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rubricjudge.audit.labels.criterion_texts import Reworded, Wording, wordings_in
 from rubricjudge.audit.labels.join import Catalog, Key, place_of
 from rubricjudge.audit.labels.outcomes import (
     Outcome,
@@ -16,7 +17,6 @@ from rubricjudge.audit.labels.outcomes import (
     may_be_whole,
     stated_outcomes,
 )
-from rubricjudge.audit.labels.rewording import Reworded, Wording, wordings_in
 from rubricjudge.audit.labels.scales import Levels, Scales
 from rubricjudge.audit.labels.values import (
     condition_id,

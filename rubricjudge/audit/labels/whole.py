@@ -6,9 +6,19 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from rubricjudge.audit.labels.join import Catalog, place_of
-from rubricjudge.audit.labels.values import number_of, says_not_applicable, squeezed, word_of
+from rubricjudge.audit.labels.values import (
+    is_yes_or_no,
+    number_of,
+    says_not_applicable,
+    squeezed,
+    word_of,
+)
 from rubricjudge.display.text import counted
-from rubricjudge.formats.layouts.task_labels import WHOLE_TASK_COLUMNS, bare_title
+from rubricjudge.formats.layouts.task_labels import (
+    WHOLE_TASK_COLUMNS,
+    bare_title,
+    may_be_on_a_criterion,
+)
 from rubricjudge.formats.layouts.thumbs import thumb_of, undecorated
 from rubricjudge.formats.readers.scalars import is_blank
 from rubricjudge.model.base import brief
@@ -67,6 +77,36 @@ def read_task_labels(labels: Iterable[Label], catalog: Catalog | None = None) ->
     return found
 
 
+def maybe_on_criteria(given: TaskLabels, catalog: Catalog) -> Iterator[str]:
+    """Warns unless a file's title or words show that its labels are about whole tasks.
+
+    A table that has lost its criterion column reads just as well, and would get wrong figures.
+    """
+    tasks = [[each.label for each in said] for said in given.tasks.values()]
+    labels = [label for task in tasks for label in task]
+    if all(thumb_of(each.label) is not None and not is_yes_or_no(each.label) for each in labels):
+        return
+    first = labels[0]
+    is_in_python = not first.place and first.criterion is None  # where None is said on purpose
+    if is_in_python or not (
+        may_be_on_a_criterion(first.criterion) or _has_one_for_each_criterion(tasks, catalog)
+    ):
+        return
+    yield (
+        f"read as on whole tasks, for naming no judged criterion: {counted(len(labels), 'label')} "
+        f"(first: {place_of(first)}). If they are on criteria, give each its criterion's id in a "
+        "criterion column, or name that column with --map criterion=COLUMN"
+    )
+
+
+def _has_one_for_each_criterion(tasks: Sequence[Sequence[Label]], catalog: Catalog) -> bool:
+    """Whether every judged task has as many labels as criteria, and no raters to explain it."""
+    judged = [(task, entry) for task in tasks if (entry := catalog.find_task(task[0]))]
+    return bool(judged) and all(
+        len(task) == len(entry.criteria) > 1 and is_blank(task[0].rater) for task, entry in judged
+    )
+
+
 def _rating_of(label: object) -> float | None:
     """A number, also as in `4/5`, `4 stars`, `4 - good` or `★★★★☆`."""
     text = undecorated(label)
@@ -107,7 +147,8 @@ def _values(labels: Sequence[Label], catalog: Catalog) -> tuple[Kind, list[float
             raise InputError(
                 f"{place_of(label)}: can't read the label {brief(label.label)} for a whole task; "
                 "write up or down, good or bad, or a number, or leave it blank. To give a word "
-                f"a value, use {_mapping(label, 'WORD=1')}"
+                f"a value, use {_mapping(label, 'WORD=1')}. If it is on a criterion, name that "
+                "in a criterion column"
             )
         values.append(value)
     # A sheet's row of totals is about no judged task, and mustn't turn 1s and 0s into ratings.
@@ -171,6 +212,7 @@ def _is_new(opinion: Opinion, key: TaskKey, raters: dict[tuple[TaskKey, str], Op
     if earlier.value != opinion.value:
         raise InputError(
             f"rater {brief(rater)} says {brief(opinion.label.label)} here and "
-            f"{brief(earlier.label.label)} at {place_of(earlier.label)}; keep one"
+            f"{brief(earlier.label.label)} at {place_of(earlier.label)}, of one whole task; "
+            "keep one, or tell them apart with a criterion column"
         )
     return earlier is opinion

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from rubricjudge.audit.labels.criterion_texts import Reworded
 from rubricjudge.audit.labels.join import Key
-from rubricjudge.audit.labels.rewording import Reworded
 from rubricjudge.audit.labels.values import squeezed
 from rubricjudge.audit.labels.verdicts import Verdicts
 from rubricjudge.audit.results import JudgeAudit

@@ -6,7 +6,7 @@ from typing import Any
 from rubricjudge.audit.figures import Confusion
 from rubricjudge.audit.labels.join import Catalog, Joined, place_of
 from rubricjudge.audit.labels.verdicts import Verdicts
-from rubricjudge.audit.labels.whole import read_task_labels
+from rubricjudge.audit.labels.whole import maybe_on_criteria, read_task_labels
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, TaskAgreement
 from rubricjudge.audit.stats.estimates import Estimate, as_fields
@@ -35,7 +35,11 @@ def with_whole_tasks(
     whole, warnings = None, [*audit.warnings, *given.warnings]
     if given.tasks:
         whole, lost = whole_findings(judges, catalog, given, audit.focus)
-        warnings += [*lost, *_rubric_doubts(audit.judges, whole)]
+        warnings += [
+            *maybe_on_criteria(given, catalog),
+            *lost,
+            *_rubric_doubts(audit.judges, whole),
+        ]
     return audit.model_copy(update={"whole_tasks": whole, "warnings": warnings})
 
 
@@ -71,7 +75,7 @@ def of_whole_tasks(
             )
     whole, lost = whole_findings(judges, catalog, given, focus, by)
     warnings = [*joined.warnings, *(text for judge in judges for text in judge.warnings)]
-    warnings += [*given.warnings, *lost]
+    warnings += [*maybe_on_criteria(given, catalog), *given.warnings, *lost]
     if strays := list(dict.fromkeys(brief(label.criterion) for label in joined.unmatched)):
         warnings.append(
             f"left out for matching no judged criterion: the labels on {listed(strays)}"

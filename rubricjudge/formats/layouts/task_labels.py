@@ -15,6 +15,7 @@ WHOLE_TASK_COLUMNS = (
     *("feedback_score", "feedback_value", "feedback_type", "overall_rating", "overall_score"),
     *("overall", "helpful", "passed", "pass"),
 )
+_AMBIGUOUS = ("label", "score", "helpful", "passed", "pass")
 COMMENT_COLUMNS = (
     *("comment", "comments", "user_comment", "feedback_text", "feedback_comment", "feedback"),
     *("user_feedback", "note", "notes", "remark", "remarks", "explanation", "rationale"),
@@ -38,6 +39,11 @@ def bare_title(title: str) -> str:
 
 def names_whole_task(name: str) -> bool:
     return bare_title(name) in WHOLE_TASK_COLUMNS
+
+
+def may_be_on_a_criterion(name: str | None) -> bool:
+    """Whether labels on a criterion are often under this title too, or under none."""
+    return bare_title(name or "label").removeprefix("human_") in _AMBIGUOUS
 
 
 def is_bookkeeping(title: str) -> bool:
