@@ -45,8 +45,8 @@ class _Ratings:
 class Scales:
     """The levels of each rated criterion, and `warnings` that say how they were read.
 
-    A criterion is rated if it has a number outside 0..1. One that is too rare or too uniform to show
-    its own scale takes that of all the ratings together.
+    A criterion is rated if it has a number outside 0..1. One that is too rare or too uniform to
+    show its own scale takes that of all the ratings together.
     """
 
     def __init__(self, sides: Mapping[str, Sequence[Label]]) -> None:
