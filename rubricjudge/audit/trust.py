@@ -9,7 +9,7 @@ from rubricjudge.display.text import counted
 
 _POOR, _GOOD = 0.4, 0.6
 _SELDOM = 0.5
-_FEWEST_PAIRS, _ENOUGH_PAIRS = 30, 100
+_FEWEST_PAIRS, _ENOUGH_PAIRS, _FEWEST_GROUPS = 30, 100, 5
 _MOST_UNKNOWN = 0.05
 _MOST_BEHIND_RATERS = 0.1
 _LEAST_TASK_ACCURACY, _NEARLY_ALL, _FEWEST_TASKS = 0.8, 0.9, 5
@@ -67,6 +67,9 @@ def _overall(
         if humans.alpha is not None and humans.alpha < _POOR:
             found += ", though so do the raters with each other"
         return "no", found
+    if judge.groups < _FEWEST_GROUPS:
+        found = f"its pairs come from only {counted(judge.groups, 'independent group')}"
+        return "too_little_evidence", f"{found}; label tasks from {_FEWEST_GROUPS} or more"
     if low < _POOR and high >= _GOOD:
         found = f"its agreement could be poor or good ({evidence}); label more tasks"
         return "too_little_evidence", found
@@ -74,6 +77,8 @@ def _overall(
         return "yes", f"it agrees well with {whom} ({evidence})"
     if low >= _POOR and _reaches_ceiling(judge, humans):
         return "yes", f"it agrees with the raters as well as they do with each other ({evidence})"
+    if high >= _GOOD:
+        return "with_care", f"its agreement with {whom} could be moderate or good ({evidence})"
     return "with_care", f"it is shown to agree only moderately with {whom} ({evidence})"
 
 
@@ -180,4 +185,15 @@ def conclude_all(judges: Sequence[JudgeAudit], ranking: Sequence[Rank]) -> str:
         whom = f"any of these {len(judges)} judges, even the best, {best.name}"
         return best.conclusion.replace(f"trust {best.name}:", f"trust {whom}:", 1)
     poor = sum(judge.trust == "no" for judge in judges)
-    return best.conclusion + (f" Do not trust {poor} of the others." if poor else "")
+    others = [f"Do not trust {poor} of the others."] if poor else []
+    return " ".join([best.conclusion, *_passed_over(judges, ranking, best), *others])
+
+
+def _passed_over(
+    judges: Sequence[JudgeAudit], ranking: Sequence[Rank], best: JudgeAudit
+) -> Iterator[str]:
+    """The report details the leader, so it says why when the conclusion is about another."""
+    for judge in judges:
+        if ranking and judge.name == ranking[0].name != best.name:
+            why = next(_concerns(judge, "fails", MOST_LISTED), "is less trusted")
+            yield f"The leader by macro-F1 is {judge.name}, but it {why}."

@@ -212,3 +212,50 @@ def test_an_audit_saved_without_recall_or_a_guess_still_prints():
         [cell.strip() for cell in line.split("  ") if cell][:3]
         for line in str(Audit(**saved)).splitlines()
     ]
+
+
+@pytest.mark.parametrize("source", ["errors", "missing rows", "grades"])
+@pytest.mark.parametrize(
+    ("known", "evidence"),
+    [
+        (0, "no verdict on 25 labelled met"),
+        (5, "finds 5 of 5 labelled met, with no verdict on 20 more"),
+    ],
+)
+def test_a_judge_that_gives_no_verdict_on_most_leaks_is_not_cleared(source, known, evidence):
+    people = truth(25)
+    said = people.astype(object)
+    said[known:25, 4] = None if source == "grades" else "error"
+    judged = {"j": grades(said) if source == "grades" else table(said)}
+    if source == "missing rows":
+        judged = {"j": [x for x in judged["j"] if x.label != "error"], "whole": table(people)}
+    judge = audit(judged, table(people)).judges[0]
+    assert (judge.trust, standings(judge)) == ("with_care", {LEAK: "untested"})
+    assert f"({evidence})" in judge.conclusion
+
+
+@pytest.mark.parametrize(("said", "expected"), [(np.array, {}), (blind, {LEAK: "fails"})])
+def test_raters_slips_on_a_rare_criterion_accuse_only_a_bad_judge(said, expected):
+    real, random = truth(40, 1000), np.random.default_rng(1)
+    raters = [table(abs(real - (random.random(real.shape) < 0.1)), rater=name) for name in "abc"]
+    [judge] = audit(table(said(real)), [each for rater in raters for each in rater]).judges
+    [leaks] = [each for each in judge.by_criterion if each.name == LEAK]
+    assert (leaks.recall < 0.7, standings(judge)) == (True, expected)
+
+
+def test_three_groups_are_too_few_for_any_trust():
+    judged = [
+        graded(str(n), row, rubric=RUBRIC, group=str(n % 3))
+        for n, row in enumerate(blind(truth()).tolist())
+    ]
+    [judge] = audit(judged, table(truth())).judges
+    assert judge.trust == "too_little_evidence"
+    assert all(each in judge.conclusion for each in ("only 3 independent groups", LEAK))
+
+
+def test_the_conclusion_says_why_the_leader_is_passed_over():
+    sloppy = truth()
+    sloppy[100:130, 0] = 1 - sloppy[100:130, 0]
+    result = audit({"blind": table(blind(truth())), "sloppy": table(sloppy)}, table(truth()))
+    assert result.conclusion.startswith("You can trust sloppy")
+    assert f'The leader by macro-F1 is blind, but it fails on "{LEAK}"' in result.conclusion

@@ -12,7 +12,7 @@ from rubricjudge.audit.breakdowns import Concern, Slice, SliceKind, Standing
 from rubricjudge.audit.labels.join import Catalog
 from rubricjudge.audit.labels.values import squeezed
 from rubricjudge.audit.stats import metrics
-from rubricjudge.audit.stats.estimates import Estimate, as_fields
+from rubricjudge.audit.stats.estimates import Estimate, Groups, as_fields
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
 from rubricjudge.audit.stats.standing import FEWEST, Side
@@ -32,14 +32,14 @@ def criterion_fields(ours: Comparison, catalog: Catalog) -> dict[str, Any]:
     """`by_criterion`, `by_tag`, `by_kind` and `concerns`, for a `JudgeAudit`."""
     scope, fault_is_met = _Scope(ours, catalog), _fault_is_met(ours.people)
     rows: defaultdict[_Name, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(ours.used).tolist():
-        for name in scope.names(ours.people.criteria[row]):
+    for row, criterion in enumerate(ours.people.criteria):
+        for name in scope.names(criterion):
             rows[name].append(row)
-    shared: defaultdict[_Name, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(ours.settled & ours.people.shared).tolist():
-        for name in scope.names(ours.people.criteria[row]):
-            shared[name].append(row)
-    parts = {name: _Part(ours, rows[name], shared[name], fault_is_met) for name in rows}
+    parts = {
+        name: _Part(ours, np.array(at), fault_is_met)
+        for name, at in rows.items()
+        if ours.used[at].any()
+    }
     standings = _standings(parts, scope)
     slices: dict[SliceKind, list[Slice]] = {kind: [] for kind in get_args(SliceKind)}
     for (kind, text), part in parts.items():
@@ -134,11 +134,10 @@ def _fault_is_met(people: HumanLabels) -> NDArray[np.bool_]:
 
 
 class _Part:
-    """The compared pairs of one slice, at `rows`. `shared` are its pairs with several labels."""
+    """One slice, whose labelled pairs are `at`. `is_met` says, of every pair, if its fault is."""
 
-    def __init__(
-        self, ours: Comparison, rows: list[int], shared: list[int], is_met: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, ours: Comparison, at: Groups, is_met: NDArray[np.bool_]) -> None:
+        rows = at[ours.used[at]]
         self._favours = counts(ours.favours[rows])
         self._faults = np.where(is_met[rows, None], ours.rows[rows], ours.rows[rows, ::-1])
         self._fault: Literal["met", "unmet"] | None = (
@@ -152,8 +151,8 @@ class _Part:
         groups = ours.people.groups[rows].tolist()
         tp, fp, fn, tn = self._faults.T.astype(int).tolist()
         self.sides = (
-            Side(labels[0], _tally(groups, tp, fn), _matches_raters(ours, shared, is_met[shared])),
-            Side(labels[1], _tally(groups, tn, fp), _matches_raters(ours, shared, ~is_met[shared])),
+            _side(labels[0], _tally(groups, tp, fn), ours, at, is_met[at]),
+            _side(labels[1], _tally(groups, tn, fp), ours, at, ~is_met[at]),
         )
         self.least_found = min(side.found / max(side.size, 1) for side in self.sides)
 
@@ -186,15 +185,34 @@ def _tally(groups: list[int], found: list[int], missed: list[int]) -> tuple[tupl
     return tuple(sorted((size, hits[group]) for group, size in sizes.items() if size))
 
 
-def _matches_raters(ours: Comparison, shared: list[int], is_met: NDArray[np.bool_]) -> bool:
-    """Whether the judge repeats one label (met, where `is_met`) as often as another rater does."""
+def _side(
+    label: str,
+    groups: tuple[tuple[int, int], ...],
+    ours: Comparison,
+    at: Groups,
+    is_met: NDArray[np.bool_],
+) -> Side:
+    """The side whose label is met where `is_met`, and elsewhere unmet."""
+    unknown = np.count_nonzero(ours.unknown[at] & (ours.people.majority[at] == is_met))
+    shared = ours.settled[at] & ours.people.shared[at]
+    return Side(label, groups, _matches_raters(ours, at[shared], is_met[shared]), int(unknown))
+
+
+def _matches_raters(ours: Comparison, shared: Groups, is_met: NDArray[np.bool_]) -> bool:
+    """Whether the judge's F1 on one label, against each rater, reaches the raters' own.
+
+    Recall alone won't do. Most of a rare label may be raters' slips, which another rater repeats
+    by chance and a faultless judge never does.
+    """
     if len(shared) < _FEWEST_SHARED:
         return False
     met, unmet = ours.people.met[shared], ours.people.unmet[shared]
-    given = np.where(is_met, met, unmet)
-    by_judge = given @ ((ours.values[shared] == 1) == is_met)
-    by_raters = given @ metrics.ratio(given - 1, met + unmet - 1)
-    return bool(np.count_nonzero(given) >= _FEWEST_SHARED and by_judge >= by_raters - 1e-9 > 0)
+    given, said = np.where(is_met, met, unmet), (ours.values[shared] == 1) == is_met
+    if np.count_nonzero(given) < _FEWEST_SHARED:
+        return False
+    by_judge = 2 * (given @ said) / (given.sum() + (met + unmet) @ said)
+    by_raters = given @ metrics.ratio(given - 1, met + unmet - 1) / given.sum()
+    return bool(by_judge >= by_raters - 1e-9 > 0)
 
 
 @lru_cache(maxsize=4096)  # Where each task has its own rubric, thousands have the same counts.

@@ -23,6 +23,7 @@ class Comparison:
     A pair is `matched` if the judge has a verdict on it, `settled` if that verdict is known, and
     `used` if the raters also have a majority. `rows` holds each pair's confusion row, which is all
     0 unless the pair is used. `pairwise` compares a settled pair with each of its labels instead.
+    A pair is `unknown` if its verdict is, or if the judge is a table that lacks it.
     """
 
     def __init__(self, judge: Verdicts, people: HumanLabels) -> None:
@@ -31,6 +32,8 @@ class Comparison:
         self.values = np.array([answer.value for answer in self.answers], dtype=np.float64)
         self.matched = np.array([key in judge.answers for key in people.keys])
         self.settled = ~np.isnan(self.values)
+        asked = np.array([key not in judge.not_applicable for key in people.keys])
+        self.unknown = ~self.settled & (asked if judge.rows else self.matched)
         self.used = self.settled & ~np.isnan(people.majority)
         self.rows = metrics.confusion_rows(people.majority == 1, self.values == 1)
         self.rows *= self.used[:, None]

@@ -22,12 +22,15 @@ class Side:
     Attributes:
         label: The label in words, such as "labelled met".
         groups: For each group that has some, their number and the number found.
-        matches_raters: Whether the judge finds this label as often as one rater finds another's.
+        matches_raters: Whether the judge agrees with raters on this label as well as they do with
+            each other.
+        unknown: How many more have this label, but no known verdict.
     """
 
     label: str
     groups: tuple[tuple[int, int], ...]
     matches_raters: bool = False
+    unknown: int = 0
 
     @property
     def size(self) -> int:
@@ -57,16 +60,20 @@ class Side:
     def standing(self, p_value: float) -> Standing:
         """`p_value` is this side's, corrected for the number of sides tested.
 
-        A poor record that may be bad luck neither accuses the judge nor clears it.
+        A poor record that may be bad luck neither accuses the judge nor clears it. Nor does one
+        that unknown verdicts could make poor: a provider may refuse the very answers with a fault.
         """
-        is_poor = self.found <= _POOR * self.size and not self.matches_raters
         if p_value < LEVEL and not self.matches_raters:
-            return "fails" if is_poor else "weak"
-        return "ok" if self.is_tested and not is_poor else "untested"
+            return "fails" if self.found <= _POOR * self.size else "weak"
+        cleared = self.size if self.matches_raters else self.found
+        return (
+            "ok" if self.is_tested and cleared > _POOR * (self.size + self.unknown) else "untested"
+        )
 
     def evidence(self) -> str:
         if not self.size:
-            return f"none {self.label}"
+            return f"{f'no verdict on {self.unknown:,}' if self.unknown else 'none'} {self.label}"
         few = not self.is_tested and len(self.groups) < self.size
         where = f", in {counted(len(self.groups), 'group')}" if few else ""
-        return f"finds {self.found:,} of {self.size:,} {self.label}{where}"
+        more = f", with no verdict on {self.unknown:,} more" if self.unknown else ""
+        return f"finds {self.found:,} of {self.size:,} {self.label}{where}{more}"
