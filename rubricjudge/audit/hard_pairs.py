@@ -12,7 +12,7 @@ from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.display.text import counted
 from rubricjudge.scoring.comparison.paired import LEVEL, Gap, grouped, p_value
-from rubricjudge.scoring.grouping import resampling_group
+from rubricjudge.scoring.grouping import cluster_of
 
 _WHY = "the labels are on hard pairs, and no random sample"
 
@@ -109,4 +109,4 @@ def _is_even_handed(judges: Sequence[Verdicts], joined: Joined) -> bool:
 
 def _unit(catalog: Catalog, key: Key) -> str:
     task = catalog.entry(*key[:2]).task
-    return resampling_group(task) if task else f"id {key[0]}"
+    return cluster_of(task) if task else f"id {key[0]}"

@@ -20,7 +20,7 @@ class Label:
             such as `up`, `bad`, True or -1; or a rating, of which a higher one is better.
         rater: Who gave it. Labels without one count as one rater each.
         sample: Which response it is about, if the task has several.
-        group: The group to resample its task with, if the task has none of its own.
+        group: The group that its task counts in for intervals, if the task has none of its own.
         probability: For a judge's verdict, its probability that the criterion is met.
         reason: The rater's explanation, which is shown beside a disagreement.
         response_hash: A hash of the response that the rater saw. A label about another response is

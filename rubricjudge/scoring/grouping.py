@@ -14,11 +14,8 @@ NO_GROUP = "(none)"
 _MOST_GROUPS = 20
 
 
-def resampling_group(task: Task) -> str:
-    """The task's cluster in the bootstrap: its group, or else its id.
-
-    Tasks in one cluster aren't independent, so they are resampled together.
-    """
+def cluster_of(task: Task) -> str:
+    """The task's group, or else its id. Tasks in one cluster aren't independent."""
     return f"id {task.id}" if task.group is None else f"group {task.group}"
 
 

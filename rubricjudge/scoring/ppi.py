@@ -21,6 +21,7 @@ from rubricjudge.scoring.rules import Bounds
 
 # With fewer labelled tasks than this, a fitted weight is mostly noise, so 0 is used.
 FEWEST_TO_FIT = 10
+_FEW_ERRORS = 5
 
 
 class Point(NamedTuple):
@@ -55,7 +56,7 @@ def powered_mean(points: Sequence[Point], weight: float) -> Figure:
         if people
     ]
     means = [fmean(gap[end] for gap in gaps) for end in (1, 2)]
-    ends = _gap_interval(gaps, slope, is_sparse=2 * sum(map(_differs, points)) < len(gaps))
+    ends = _gap_interval(gaps, slope, _undrawn_error(points))
     lower, upper = (
         base + mean + (end - mean) * unlabelled**0.5 for mean, end in zip(means, ends, strict=True)
     )
@@ -68,18 +69,26 @@ def powered_mean(points: Sequence[Point], weight: float) -> Figure:
     return Figure(value=low if low == high else None, bounds=(low, high), ci95=ci95)
 
 
-def _differs(point: Point) -> bool:
-    return any(abs(end - point.judge) > NOISE for end in point.people or ())
+def _undrawn_error(points: Sequence[Point]) -> float:
+    """How large an error to allow for, where the judge is exactly right on most labelled tasks.
+
+    The sample may then hold none of its errors in one direction. They are taken to be as large as
+    the largest one seen or, until a few have been seen, as large as can be.
+    """
+    errors = [max(abs(end - p.judge) for end in p.people) for p in points if p.people]
+    seen = sum(error > NOISE for error in errors)
+    if 2 * seen >= len(errors):
+        return 0.0
+    return min(1.0, max(errors)) if seen >= _FEW_ERRORS else 1.0
 
 
 def _gap_interval(
-    gaps: Sequence[tuple[float, float, float]], slope: float, *, is_sparse: bool
+    gaps: Sequence[tuple[float, float, float]], slope: float, undrawn: float
 ) -> Interval:
     """The interval for the mean of people - slope * judge."""
     low, high = mean_interval(gaps, floor=-slope)
-    if not (slope and is_sparse):
+    if not (slope and undrawn):
         return low, high
-    # The judge is exactly right on most tasks, so the sample may hold none of its errors in one
-    # direction. Each end allows for as many as could have gone undrawn.
-    lower, upper = unvaried_interval(fmean(gap[1] for gap in gaps), len(gaps), (-slope, 1.0))
-    return min(low, lower), max(high, upper)
+    mean = fmean(gap[1] for gap in gaps)
+    lower, upper = unvaried_interval(mean, len(gaps), (-slope, 1.0))
+    return min(low, mean - undrawn * (mean - lower)), max(high, mean + undrawn * (upper - mean))

@@ -13,10 +13,10 @@ from rubricjudge.scoring.attempts import Attempts
 from rubricjudge.scoring.figures import Figure, Mean
 from rubricjudge.scoring.grouping import (
     NO_GROUP,
+    cluster_of,
     criteria_by,
     group_names,
     known_keys,
-    resampling_group,
 )
 from rubricjudge.scoring.rules import (
     NO_SCORE,
@@ -223,7 +223,7 @@ class _Row:
         self, grade: Grade, judged: Sequence[Judged], rule: Scoring, *, is_part: bool = False
     ) -> None:
         """With `is_part`, add a task as if its rubric held only the criteria in `judged`."""
-        unit, (passed, bounds) = resampling_group(grade.task), (grade.passed, grade.bounds)
+        unit, (passed, bounds) = cluster_of(grade.task), (grade.passed, grade.bounds)
         if is_part:
             passed, bounds = outcome(grade.task, judged, rule)
         applying = [c for c, verdict in judged if verdict.status != "not_applicable"]

@@ -15,7 +15,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.label import Label
 from rubricjudge.model.verdict import Verdict
-from rubricjudge.scoring.grouping import resampling_group
+from rubricjudge.scoring.grouping import cluster_of
 from rubricjudge.scoring.rules import make_grade
 
 GradesSource = str | os.PathLike[str] | Iterable[Grade]
@@ -64,7 +64,7 @@ def majorities(grades: Sequence[Grade], labels: Sequence[Label]) -> dict[Key, bo
 def labelled_verdicts(grades: Sequence[Grade], labels: Sequence[Label]) -> list[Labelled]:
     is_met = majorities(grades, labels)
     found = [
-        Labelled(key, resampling_group(grade.task), verdict, verdict.probability, is_met[key])
+        Labelled(key, cluster_of(grade.task), verdict, verdict.probability, is_met[key])
         for grade in grades
         for verdict in grade.verdicts
         if verdict.probability is not None and (key := key_of(grade, verdict)) in is_met

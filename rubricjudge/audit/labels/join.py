@@ -24,7 +24,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.hashing import cache_key
 from rubricjudge.model.label import Label, response_hash
 from rubricjudge.model.task import Task
-from rubricjudge.scoring.grouping import resampling_group
+from rubricjudge.scoring.grouping import cluster_of
 
 Key = tuple[str, int | None, str]  # a task's id, its sample and a criterion's id
 Vote = tuple[str | None, float]  # a rater and a value in 0..1
@@ -78,9 +78,9 @@ class Entry:
         return self.id if self.sample is None else f"{self.id}#{self.sample}"
 
     def group(self, stated: str | None) -> str:
-        """The cluster to resample it in. A group that a table states serves if it has none."""
+        """Its cluster, for intervals. A group that a table states serves if it has none."""
         if self.task is not None and (self.task.group is not None or stated is None):
-            return resampling_group(self.task)
+            return cluster_of(self.task)
         return f"id {self.id}" if stated is None else f"group {stated}"
 
     def add(self, criterion: Criterion) -> None:

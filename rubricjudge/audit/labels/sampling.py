@@ -52,7 +52,10 @@ class Population:
 
     def add(self, task: Task) -> None:
         if task_key(task) in self.keys:
-            raise InputError(f"task {brief(task.name)} is graded twice; keep one of its grades")
+            raise InputError(
+                f"task {brief(task.name)} is graded twice; keep one of its grades or, if this "
+                "file joins several runs, use each run's own file"
+            )
         self.keys.add(task_key(task))
         self._sum += lot(*task_key(task), response_hash(task))
 

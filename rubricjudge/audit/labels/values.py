@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from math import isfinite
+from unicodedata import normalize
 
 from rubricjudge.formats.readers.scalars import is_ambiguous_number
 from rubricjudge.model.base import brief
@@ -21,7 +22,7 @@ def squeezed(text: object) -> str:
     """As text without outer or repeated whitespace, so that 7, 7.0 and " 7" are the same."""
     if isinstance(text, float) and text.is_integer():
         text = int(text)
-    return " ".join(str(text).split())
+    return " ".join(normalize("NFC", str(text)).split())  # macOS may save "é" as two characters
 
 
 def word_of(label: object) -> str:

@@ -14,7 +14,7 @@ from rubricjudge.audit.swap.results import Consistency
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.runs.show.votes import votes_in
-from rubricjudge.scoring.grouping import resampling_group
+from rubricjudge.scoring.grouping import cluster_of
 
 
 class _Voter(NamedTuple):
@@ -34,7 +34,7 @@ def consistency(grades: Sequence[Grade]) -> list[Consistency]:
     """One for each model that voted more than once on a pair."""
     ballots: defaultdict[_Voter, list[_Ballot]] = defaultdict(list)
     for grade in grades:
-        unit = resampling_group(grade.task)
+        unit = cluster_of(grade.task)
         for verdict, has_levels in _voted(grade):
             for voter, values in _known_votes(verdict, grade.judge).items():
                 if len(values) > 1:

@@ -12,13 +12,13 @@ from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
-from rubricjudge.scoring.grouping import resampling_group
+from rubricjudge.scoring.grouping import cluster_of
 from rubricjudge.scoring.rules import make_grade, rescore
 
 
 @dataclass(frozen=True, slots=True)
 class Settled:
-    """A pair that both judges gave a value. `unit` is its task's resampling group."""
+    """A pair that both judges gave a value. `unit` is its task's cluster."""
 
     key: Key
     criterion: Criterion
@@ -140,7 +140,7 @@ class Matched:
 
     def _settled(self, keys: list[Key], catalog: Catalog) -> Iterator[Settled]:
         conditions = {key: _conditions(catalog.entry(*key)) for key in self.grades}
-        units = {key: resampling_group(grade.task) for key, (grade, _) in self.grades.items()}
+        units = {key: cluster_of(grade.task) for key, (grade, _) in self.grades.items()}
         for key in keys:
             task, values = key[:2], (self.before.answers[key].value, self.after.answers[key].value)
             if values[0] is not None and values[1] is not None:

@@ -53,8 +53,10 @@ def paired_figure(gaps: Sequence[Gap], null: float = 0.0) -> Figure:
     way = 1 if figure.bounds[1] < null else -1
     if is_rejected:
         end, _ = _inverted(groups, figure.bounds[way > 0], null)
-    else:
+    elif could_differ(groups):
         _, end = _inverted(groups, null, way * max(reach, abs(null)))
+    else:  # The test rejects nothing, so the end goes as far past `null` as it fell short.
+        end = round(2 * null - figure.ci95[way > 0], 6)
     return figure.model_copy(update={"ci95": (low, end) if way > 0 else (end, high)})
 
 

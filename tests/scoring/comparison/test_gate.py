@@ -205,6 +205,11 @@ def test_an_interval_leaves_out_0_exactly_when_the_test_does():
         assert (low < 0 < high) != (p_value(grouped(gaps(values))) <= 0.05)
 
 
+def test_each_further_group_that_agrees_narrows_the_interval():
+    lows = [paired_figure(gaps([1] * groups)).ci95[0] for groups in range(1, 9)]
+    assert lows == sorted(lows) and lows[3] < 0 < lows[4]
+
+
 def test_python_takes_the_gates_settings():
     a, b = run([1] * 50), run([0] * 15 + [1] * 35)
     assert compare(a, b).gate.outcome == "regression"
