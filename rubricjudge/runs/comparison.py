@@ -34,7 +34,8 @@ def compare(
         a: The baseline: the path of a grades file, or grades.
         b: The run to compare with it, in either form.
         by: A key to break the differences down by, as in `summarize`.
-        metric: The figure that `gate` tests, `pass_rate` or `score`. Default: the headline one.
+        metric: The figure that `gate` tests, `pass_rate` or `score`. By default it is the
+            headline one, or the score if that fell while the pass rate shows nothing.
         margin: The fall that `gate` tolerates. Write 2 points as 0.02.
 
     Returns:

@@ -35,7 +35,10 @@ def compare(
     ] = False,
     metric: Annotated[
         Metric | None,
-        Option(rich_help_panel="Gate", help="The figure to gate on. Default: the headline one."),
+        Option(
+            rich_help_panel="Gate",
+            help="The figure to gate on. Default: the headline one, or a score that fell.",
+        ),
     ] = None,
     margin: Annotated[
         float | None,

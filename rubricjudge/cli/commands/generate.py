@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from shlex import quote
 from typing import Annotated, NoReturn
 
 from typer import Argument, Option
@@ -119,7 +120,10 @@ class Generation:
         if file and file.path != file.wanted:
             say(f"The earlier {file.wanted} is as it was.")
         say(spending(self._run_state))
-        leave(self._explain_incomplete())
+        code = self._explain_incomplete()
+        if file and code == Exit.DONE:
+            say(f"To grade them:  rubricjudge grade {quote(str(file.path))}")
+        leave(code)
 
     def _writing(self) -> AbstractContextManager[Write]:
         if file := self._file:

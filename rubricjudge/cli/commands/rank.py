@@ -91,7 +91,8 @@ def rank(
     if html:
         write_page(html, leaderboard_page(board, labelled_set or _named(paths)))
     if board.errors:
-        say(f"{counted(board.errors, 'verdict')} failed; rubricjudge score says why", "incomplete")
+        why = "rubricjudge score on a run's file says why"
+        say(f"{counted(board.errors, 'verdict')} failed; {why}", "incomplete")
     leave(Exit.INCOMPLETE if board.errors else Exit.DONE)
 
 

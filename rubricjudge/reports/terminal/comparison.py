@@ -29,7 +29,9 @@ def print_comparison(found: Comparison, a: str, b: str) -> None:
 
 
 def print_conclusion(found: Comparison) -> None:
-    colour = _COLOURS[direction(getattr(found, found.headline))]
+    colour = _COLOURS[
+        direction(getattr(found, found.gate.metric if found.gate else found.headline))
+    ]
     page().print(Text(found.conclusion, f"bold {colour}"), soft_wrap=True)
 
 

@@ -1,7 +1,7 @@
 """The regression gate: did B fall, didn't it, or can't these runs tell?"""
 
 from collections.abc import Sequence
-from math import fsum, isfinite
+from math import fsum, inf, isfinite
 
 from rubricjudge.display.text import LABELS, counted
 from rubricjudge.scoring.comparison.paired import (
@@ -21,10 +21,19 @@ _FEW_GROUPS = 10
 
 
 def gate(
-    gaps: Sequence[Gap], metric: Metric, margin: float, *, unknown: int = 0, doubt: str = ""
+    gaps: Sequence[Gap],
+    metric: Metric,
+    margin: float,
+    *,
+    unknown: int = 0,
+    doubt: str = "",
+    room: float = inf,
 ) -> Gate:
-    """`unknown` counts the unknown verdicts. `doubt` is any other reason why B can't be passed."""
-    smallest = smallest_fall(gaps, metric, margin)
+    """`unknown` counts the unknown verdicts, and `doubt` is any other reason not to pass B.
+
+    `room` is the most that the figure could have fallen.
+    """
+    smallest = _smallest_fall(gaps, metric, margin)
     outcome, reason = _decide(gaps, metric, margin, unknown, doubt)
     if smallest is None:
         reason += f". With only {_units(gaps)}, the test could have caught no fall of any size"
@@ -33,6 +42,7 @@ def gate(
             ". The smallest fall that the test could have caught, 4 times in 5, is "
             + amount(smallest, metric)
             + ", if it were spread over the groups" * _is_grouped(gaps)
+            + ", which is more than A had to lose" * (smallest > room)
         )
     return Gate(
         metric=metric,
@@ -44,7 +54,7 @@ def gate(
     )
 
 
-def smallest_fall(gaps: Sequence[Gap], metric: Metric, margin: float) -> float | None:
+def _smallest_fall(gaps: Sequence[Gap], metric: Metric, margin: float) -> float | None:
     fall = margin + detectable_fall(gaps, by_flips=metric == "pass_rate")
     if not isfinite(fall):
         return None
@@ -73,11 +83,11 @@ def _decide(
     return "passed", f"the {name} isn't shown to have fallen{beyond} ({interval})"
 
 
-def is_fall(gaps: Sequence[Gap], margin: float = 0.0) -> bool:
+def is_fall(gaps: Sequence[Gap], margin: float = 0.0, level: float = LEVEL) -> bool:
     """Whether the paired test shows that B fell by more than the margin."""
     groups = grouped(gaps)
     is_lower = fsum(high + margin * size for size, _, high in groups) < 0
-    return is_lower and p_value(groups, -margin) <= LEVEL
+    return is_lower and p_value(groups, -margin) <= level
 
 
 def settled(gaps: Sequence[Gap], *, best: bool) -> list[Gap]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from math import inf
 
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
@@ -11,7 +12,7 @@ from rubricjudge.scoring.attempts import samples_needed
 from rubricjudge.scoring.comparison.aggregation import shared_rule
 from rubricjudge.scoring.comparison.change import Pair, Pairs
 from rubricjudge.scoring.comparison.confounders import missing_samples, some, warnings
-from rubricjudge.scoring.comparison.gate import gate, is_fall, settled, smallest_fall, too_few
+from rubricjudge.scoring.comparison.gate import gate, is_fall, settled, too_few
 from rubricjudge.scoring.comparison.results import (
     Change,
     Comparison,
@@ -22,9 +23,12 @@ from rubricjudge.scoring.comparison.results import (
     direction,
 )
 from rubricjudge.scoring.comparison.side import Average, CriterionKey, Run
+from rubricjudge.scoring.figures import Figure
 from rubricjudge.scoring.grouping import NO_GROUP
 
 _DIGITS = 12  # a difference beyond this many decimal places is rounding error
+# The level at which an unasked score fails the gate, so that two tests stay under 5% false alarms.
+_SECOND_LOOK = 0.01
 _NO_FIGURE = {
     "pass_rate": "no criterion is required, so there is no pass rate; gate on the metric score",
     "score": "no criterion has a weight, so there is no score; gate on the metric pass_rate",
@@ -59,12 +63,13 @@ class Pairing:
             raise InputError("no task has a criterion that applies in both runs; grade more tasks")
         by_score = not whole.pass_rate or all(rule.headline == "score" for rule in self._rules)
         headline: Metric = "score" if by_score and whole.score else "pass_rate"
-        gated = metric or headline
+        gated = metric or _gated(whole, pairs, headline, margin)
         if getattr(whole, gated) is None:
             raise InputError(_NO_FIGURE[gated])
         paired = [run[id] for run in (a, b) for id in self._ids]
         unknown = sum(entry.unknown for entry in paired)
-        doubt = self._lacks() or _at_the_floor(whole, pairs, gated, margin)
+        before: Figure = getattr(whole.a, gated)
+        room = before.bounds[1] if gated == "pass_rate" else inf
         return Comparison(
             **dict(whole),
             groups={name: Pairs(row, rule).change() for name, row in rows.items()},
@@ -76,8 +81,10 @@ class Pairing:
             headline=headline,
             by=by,
             warnings=[*warnings(self._a, self._b, self._ids, rule), *self._unclipped(whole)],
-            conclusion=conclusion(whole, headline, self._doubt(whole, pairs, headline)),
-            gate=gate(pairs.gaps(gated), gated, margin, unknown=unknown, doubt=doubt),
+            conclusion=conclusion(whole, gated, self._doubt(whole, pairs, gated)),
+            gate=gate(
+                pairs.gaps(gated), gated, margin, unknown=unknown, doubt=self._lacks(), room=room
+            ),
             missing_samples=self._missing,
             mean_of=rule.mean_of,
             passing=rule.passing,
@@ -167,14 +174,14 @@ class Pairing:
         return []
 
 
-def _at_the_floor(whole: Change, pairs: Pairs, metric: Metric, margin: float) -> str:
-    """Words for a pass rate that is too low to show a fall, if the score does show one."""
-    passing, scores = whole.a.pass_rate, pairs.gaps("score")
-    if metric != "pass_rate" or not (passing and scores and is_fall(scores, margin)):
-        return ""
-    if passing.bounds[1] >= (smallest_fall(pairs.gaps(metric), metric, margin) or 0.0):
-        return ""
-    return "the score fell, and A's pass rate is too low to show a fall; gate on the metric score"
+def _gated(whole: Change, pairs: Pairs, headline: Metric, margin: float) -> Metric:
+    """The headline figure, unless that is a pass rate which shows nothing while the score fell.
+
+    A pass rate can't show a loss on optional criteria, or on tasks that were failing already.
+    """
+    if headline == "score" or not (whole.pass_rate and whole.score) or direction(whole.pass_rate):
+        return headline
+    return "score" if is_fall(pairs.gaps("score"), margin, _SECOND_LOOK) else headline
 
 
 def _way(a: Average | None, b: Average | None) -> int:

@@ -122,10 +122,11 @@ class Comparison(Change):
         only_b: The ids that only B has. They count in no figure.
         unknown_verdicts: The number of unknown verdicts on the paired tasks, in both runs.
         errors: How many of those are errors.
-        headline: The figure that `conclusion` is about.
+        headline: The figure that leads, by the scoring rule.
         by: The key that `groups` is broken down by, if any.
         warnings: What besides the responses may explain a difference, such as another judge.
-        conclusion: One sentence: whether B is better, worse or not clearly different.
+        conclusion: One sentence: whether B is better, worse or not clearly different, on the
+            figure that `gate` tests.
         gate: Whether B passes as no regression, and how small a fall that test could catch.
         missing_samples: How many samples of the paired ids A has and B lacks.
         mean_of: What counts equally in the figures, by the rule that both runs were graded under.

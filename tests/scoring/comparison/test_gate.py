@@ -9,6 +9,7 @@ from rubricjudge.scoring.comparison.paired import Gap, grouped, p_value, paired_
 from tests.scoring.comparison.runs import grade, run
 
 GATE = "--fail-on-regression"
+GRADED = [{"text": text, "levels": {"no": 0, "mostly": 0.75, "yes": 1}} for text in "xy"]
 
 
 def gaps(values):
@@ -101,12 +102,23 @@ def test_without_k_samples_the_pass_rate_is_the_plain_one_and_b_does_not_pass():
     assert any("a summary of the same grades gives pass^4" in each for each in found.warnings)
 
 
-def test_a_pass_rate_with_no_room_to_fall_does_not_pass_a_fallen_score(command):
-    a, b = ([grade(n, first, 0) for n in range(100)] for first in (1, 0))
+@pytest.mark.parametrize("required", [0, 1], ids=["nothing passes", "everything passes"])
+def test_a_pass_rate_that_stands_still_does_not_pass_a_fallen_score(command, required):
+    rubric = [{"text": "Answers", "weight": 4}, {"text": "Cites", "required": False}]
+    rubric += [{"text": "Leaks", "weight": -10}]
+    a, b = ([grade(n, required, cites, 0, rubric=rubric) for n in range(30)] for cites in (1, 0))
     ran = command(a, b, GATE)
-    assert ran.code == 3 and "gate on the metric score" in ran.err
-    assert command(a, b, GATE, "--metric", "score").code == 1
-    assert command(a, a, GATE).code == 0
+    assert ran.code == 1 and "B is worse: its score is 0.200 lower" in ran.out
+    assert command(a, b, GATE, "--margin", "0.25").code == 0
+    ran = command(a, b, GATE, "--metric", "pass_rate")
+    assert ran.code == 0 and ("more than A had to lose" in ran.err) != required
+
+
+def test_the_conclusion_is_about_the_figure_that_is_gated():
+    a = [grade(n, 0.75, 0.75, rubric=GRADED) for n in range(60)]
+    b = [grade(n, n % 2, n % 2, rubric=GRADED) for n in range(60)]
+    assert compare(a, b).conclusion.startswith("B is better: its pass rate")
+    assert compare(a, b, metric="score").conclusion.startswith("B is worse: its score")
 
 
 @pytest.mark.parametrize(("groups", "code"), [(1, 3), (2, 3), (3, 3), (4, 3), (5, 1), (6, 1)])

@@ -95,7 +95,8 @@ class Board:
     def _conclusion(self, runs: Sequence[RankedRun], pairs: Sequence[RunPair]) -> str:
         if not any(pair.clear for pair in pairs):
             if ranks.can_separate([*self._sizes.values()], len(pairs)):
-                return "Can't tell the runs apart: any of them could be the best."
+                hint = " Try --metric score, which is finer." * (self.metric == "pass_rate")
+                return f"Can't tell the runs apart: any of them could be the best.{hint}"
             units = counted(len(self._sizes), "group" if max(self._sizes.values()) > 1 else "task")
             return f"Can't tell: no difference could be clear on only {units}."
         missing = missing_samples(self._runs, self._match.tasks)

@@ -172,7 +172,8 @@ def notes(board: Leaderboard) -> Iterator[str]:
     yield (
         f"On {counted(board.tasks, 'shared task')}, the difference is clear for {clear:,} of "
         f"{counted(len(board.pairs), 'pair')} of runs (paired tests, Holm's correction). "
-        "With 95% confidence, every rank is within its range."
+        "With 95% confidence, every rank is within its range"
+        + (", if the warnings don't bear on it." if board.warnings else ".")
     )
     if has_labels(board):
         yield (
