@@ -54,6 +54,7 @@ def audit(
             against the first, and the result is a `SwapAudit`.
         encoding: Of the files that aren't UTF-8. The default is a guess, with a warning.
         by: A metadata key, `group` or `tag`, to give agreement and leniency for each value of.
+            Default: `model` or `system`, if the tasks name several.
         focus: The name of each judge to detail and conclude on. The default is the best one.
 
     Returns:

@@ -8,10 +8,19 @@ from typing import TYPE_CHECKING
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.task import Task
-from rubricjudge.scoring.grouping import NO_GROUP, criterion_names, group_names, known_keys
+from rubricjudge.scoring.grouping import (
+    ANSWERED_BY,
+    NO_GROUP,
+    criterion_names,
+    group_names,
+    known_keys,
+)
 
 if TYPE_CHECKING:
     from rubricjudge.audit.stats.humans import HumanLabels
+
+# A key with more values, such as a system prompt for each task, names no models.
+_MOST_MODELS = 50
 
 _MOST_LISTED = 30
 
@@ -33,6 +42,12 @@ def validate_field(by: str | None, tasks: Sequence[Task]) -> None:
         for task in tasks
     ):
         raise _unknown_field(by, {key for task in tasks for key in known_keys(task)})
+
+
+def models_field(tasks: Sequence[Task]) -> str | None:
+    """The field to break down by, unasked: the one that names the models, if there are several."""
+    values = {key: {name for t in tasks for name in group_names(t, key)} for key in ANSWERED_BY}
+    return next((key for key, names in values.items() if 1 < len(names) <= _MOST_MODELS), None)
 
 
 def field_values(people: HumanLabels, by: str) -> list[set[str]]:

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from rubricjudge.audit.breakdowns import Breakdown
-from rubricjudge.audit.choices import field_values, validate_focus
+from rubricjudge.audit.choices import field_values, models_field, validate_focus
 from rubricjudge.audit.hard_pairs import heed_picked
 from rubricjudge.audit.labels.join import Catalog, Joined, Key
 from rubricjudge.audit.labels.verdicts import Verdicts
@@ -58,6 +58,7 @@ def findings(
     people = HumanLabels(joined, catalog, [row for judge in judges for row in judge.rows])
     humans = people.humans()
     comparisons = [Comparison(judge, people) for judge in judges]
+    by = by or models_field([entry.task for entry in people.entries if entry.task])
     values = [] if by is None else field_values(people, by)
     audits = [
         _judge_audit(

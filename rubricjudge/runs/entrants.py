@@ -14,9 +14,7 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.scoring.comparison.confounders import some
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
-from rubricjudge.scoring.grouping import group_names, known_keys
-
-_USUAL_KEYS = ("model", "system")
+from rubricjudge.scoring.grouping import ANSWERED_BY, group_names, known_keys
 
 # Called with each grade, and the run that it went to. That is None if it names no run.
 Watcher = Callable[[Entrant | None, Grade], None]
@@ -61,7 +59,7 @@ def read_runs(
     """Each source is a run, unless there is only one or `by` is `model`: then `by` splits them."""
     if len(sources) == 1:
         return _split(sources[0], by, category, watch, "give more files")
-    if by in _USUAL_KEYS:
+    if by in ANSWERED_BY:
         place = counted(len(sources), "file")
         together = Source(chain.from_iterable(map(_grades, sources)), place, place)
         return _split(together, by, category, watch, "leave out --by, so that each file is a run")
@@ -128,7 +126,7 @@ def _split(
     keys: set[str] = set()
     for grade in _grades(source):
         task = grade.task
-        by = by or next((key for key in _USUAL_KEYS if group_names(task, key)), None)
+        by = by or next((key for key in ANSWERED_BY if group_names(task, key)), None)
         names = sorted(group_names(task, by)) if by else []
         if len(names) > 1:
             raise InputError(

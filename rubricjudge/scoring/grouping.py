@@ -11,6 +11,8 @@ from rubricjudge.model.task import Task
 from rubricjudge.scoring.rules import Judged
 
 NO_GROUP = "(none)"
+# The metadata keys that usually say who gave an answer.
+ANSWERED_BY = ("model", "system")
 _MOST_GROUPS = 20
 
 

@@ -3,12 +3,15 @@
 That is how survey statisticians give a rate from a cluster sample (Kish's design effect, with Korn
 and Graubard's allowance for few clusters). It suits any figure with a bounded scale: far from the
 scale's ends it is Student's t interval, and near them it leans inwards. Nothing is drawn at random.
-scipy is imported on first use.
+
+Every run ends in a summary, and importing scipy would add a third of a second to each. So two
+quantiles come from standard approximations here, which the tests hold to scipy's.
 """
 
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from math import fsum, inf, sqrt
+from statistics import NormalDist
 from typing import NamedTuple
 
 Interval = tuple[float, float]
@@ -28,10 +31,16 @@ class Spread(NamedTuple):
     groups: float
 
     def t(self, share: float = 0.975) -> float:
-        """The quantile of Student's t for this many groups."""
-        from scipy.special import stdtrit
-
-        return float(stdtrit(max(self.groups - 1, 1), share))
+        """Student's t quantile, by Fisher's series in 1 / freedom (Abramowitz, 26.7.5)."""
+        z, freedom = NormalDist().inv_cdf(share), max(self.groups - 1, 1)
+        terms = (
+            z,
+            (z**3 + z) / 4,
+            (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+            (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+            (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+        )
+        return fsum(term / freedom**power for power, term in enumerate(terms))
 
 
 def effective_groups(sizes: Iterable[float]) -> float:
@@ -81,14 +90,16 @@ def unvaried_interval(value: float, groups: float, scale: Interval) -> Interval:
 
 
 def _wilson_lower(share: float, size: float) -> float:
-    """scipy's own (`binomtest`) takes only whole numbers, which an effective size isn't."""
-    from scipy.special import gammaincinv
-
     k, events = _Z**2 / size, share * size
     lower = (share + k / 2 - sqrt(k * share * (1 - share) + k * k / 4)) / (1 + k)
     if share < 1 and 0 < round(events, 9) <= _FEW_EVENTS:  # Poisson's limit covers better here.
-        lower = min(lower, float(gammaincinv(events, 0.05)) / size)
+        lower = min(lower, _poisson_lower(events) / size)
     return max(0.0, lower)
+
+
+def _poisson_lower(events: float) -> float:
+    """The one-sided 95% limit on a Poisson mean, by Byar's approximation."""
+    return events * (1 - 1 / (9 * events) - NormalDist().inv_cdf(0.95) / (3 * sqrt(events))) ** 3
 
 
 def mean_interval(

@@ -34,6 +34,13 @@ def labels_file(write_jsonl):
     return write_jsonl(rows, "labels.jsonl")
 
 
+def test_an_accent_matches_however_it_is_encoded():
+    grades = [graded("7", [1], rubric=["Names the caf\u00e9"])]
+    assert list(join_labels(grades, [Label(7, "Names the cafe\u0301", "yes")]).votes) == [
+        ("7", None, "c1")
+    ]
+
+
 def test_labels_are_read_as_people_type_them():
     words = ["Yes", "y", "TRUE", "1", "pass", " MET", True, "No", "n", "FALSE", 0, "fail", "unmet"]
     joined = join_labels([graded("7")], [Label(7, " Gives  the dose", w) for w in [*words, None]])

@@ -40,6 +40,7 @@ def test_by_shows_a_judge_that_favours_one_model(cli, tmp_path):
     assert judge.by_field.contrasts[0].gap == pytest.approx(wrong)
     assert (judge.by_field.differs, judge.trust) == (True, "with_care")
     assert 'kinder to "own"' in judge.conclusion
+    assert audit("g.jsonl", "l.csv").judges == [judge]
     command = "audit", "g.jsonl", "--labels", "l.csv", "--by", "model"
     assert f"{wrong:+.1%}" in cli(*command, "--html", "a.html").out
     assert "&lt;b&gt;third" in (tmp_path / "a.html").read_text()

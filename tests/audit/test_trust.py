@@ -89,6 +89,12 @@ def test_too_few_leaks_neither_accuse_nor_clear(leaks, found, evidence):
     assert f'hasn\'t been tested enough on "{LEAK}" ({evidence})' in judge.conclusion
 
 
+@pytest.mark.parametrize(("found", "expected"), [(4, "untested"), (5, "ok")])
+def test_four_of_six_clears_no_judge(found, expected):
+    side = Side("labelled met", tuple((1, int(n < found)) for n in range(6)))
+    assert side.standing(side.p_value()) == expected
+
+
 def test_a_criterion_that_nobody_labelled_is_named():
     [judge] = audit(grades(truth()), table(truth()[:, :4], TEXTS[:4])).judges
     assert (judge.trust, standings(judge)) == ("with_care", {LEAK: "untested"})

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from rubricjudge import Task, Verdict, save_grades, summarize
-from rubricjudge.scoring.intervals import mean_interval, mean_spread
+from rubricjudge.scoring.intervals import Spread, mean_interval, mean_spread
 from rubricjudge.scoring.rules import make_grade
 from tests.scoring.comparison.runs import grade
 
@@ -30,7 +30,14 @@ def test_ungrouped_passes_get_wilsons_interval(hits, n):
 def test_an_end_near_a_few_events_is_poissons():
     # Brown, Cai and DasGupta give 0.355 / n for two events.
     low, high = mean_interval(singles([1] * 48 + [0] * 2))
-    assert (low, high) == pytest.approx((wilson(48, 50)[0], 1 - 0.355 / 50), abs=1e-4)
+    assert (low, high) == pytest.approx((wilson(48, 50)[0], 1 - 0.355 / 50), abs=3e-4)
+
+
+@pytest.mark.parametrize("share", [0.8, 0.975])
+@pytest.mark.parametrize(("groups", "within"), [(2, 0.12), (3, 0.01), (5.5, 1e-3), (30, 1e-6)])
+def test_students_quantile_is_scipys(share, groups, within):
+    exact = stats.t.ppf(share, groups - 1)
+    assert Spread(0, 1, groups).t(share) == pytest.approx(exact, rel=within)
 
 
 @pytest.mark.parametrize("passing", [0, 5, 10])

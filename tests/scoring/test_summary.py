@@ -37,7 +37,7 @@ def test_errors_stay_in_the_denominator_as_bounds():
     assert shape["score"]["bounds"] == [0.375, 0.625]
     assert shape["verdicts"] == {"met": 3, "unmet": 3, "undecided": 0, "skipped": 0, "error": 2}
     assert shape["errors"] == {"timeout": {"count": 2, "message": "no reply", "retryable": True}}
-    assert summary.pass_rate.ci95 == pytest.approx((0.013, 0.911), abs=0.001)
+    assert summary.pass_rate.ci95 == pytest.approx((0.01, 0.914), abs=0.001)
     assert str(summary).startswith("Pass rate  25.0% to 50.0%")
 
 

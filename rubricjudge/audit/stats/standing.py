@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from rubricjudge.audit.breakdowns import Standing
 from rubricjudge.display.text import counted
 from rubricjudge.scoring.comparison.paired import LEVEL
+from rubricjudge.scoring.intervals import mean_interval
 
 # With as many met as unmet, finding 80% of each is a kappa of 0.6, where "good" starts.
 _POOR, _GOOD = 0.6, 0.8
+# A record whose interval reaches this low, such as 4 of 6, clears no judge.
+_LEAST = 0.4
 # Five is the fewest on which a perfect record beats a coin toss at that level.
 FEWEST = 5
 
@@ -66,9 +69,11 @@ class Side:
         if p_value < LEVEL and not self.matches_raters:
             return "fails" if self.found <= _POOR * self.size else "weak"
         cleared = self.size if self.matches_raters else self.found
-        return (
-            "ok" if self.is_tested and cleared > _POOR * (self.size + self.unknown) else "untested"
-        )
+        is_enough = self.is_tested and (self.matches_raters or self._lowest() > _LEAST)
+        return "ok" if is_enough and cleared > _POOR * (self.size + self.unknown) else "untested"
+
+    def _lowest(self) -> float:
+        return mean_interval([(size, found, found) for size, found in self.groups])[0]
 
     def evidence(self) -> str:
         if not self.size:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from rubricjudge.audit.choices import validate_field, validate_focus
+from rubricjudge.audit.choices import models_field, validate_field, validate_focus
 from rubricjudge.audit.findings import examples, pairs_of
 from rubricjudge.audit.labels.verdicts import Judged, Verdicts, read_judges
 from rubricjudge.audit.stats.estimates import as_fields
@@ -18,10 +18,6 @@ from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
-from rubricjudge.model.task import Task
-from rubricjudge.scoring.grouping import group_names
-
-_ANSWERED_BY = ("model", "system")
 
 
 def swap_audit(
@@ -38,7 +34,9 @@ def swap_audit(
     matches = [Matched(baseline, other, catalog) for other in others]
     for matched in matches:
         _validate_overlap(matched)
-    by = _field(by, [grade.task for each in matches for grade, _ in each.grades.values()])
+    tasks = [grade.task for each in matches for grade, _ in each.grades.values()]
+    validate_field(by, tasks)
+    by = by or models_field(tasks)
     swaps = [_swap(matched, by) for matched in matches]
     warnings = [text for judge in judges for text in judge.warnings]
     for matched, swap in zip(matches, swaps, strict=True):
@@ -100,13 +98,6 @@ def _validate_overlap(matched: Matched) -> None:
         f"{both} judged no pair in common: {'; '.join(has)}. Use the same task ids, and each "
         "criterion's id or text"
     )
-
-
-def _field(by: str | None, tasks: Sequence[Task]) -> str | None:
-    """The field that was asked for, or else the one that names the models, if there are several."""
-    validate_field(by, tasks)
-    values = {key: {name for t in tasks for name in group_names(t, key)} for key in _ANSWERED_BY}
-    return by or next((key for key, names in values.items() if len(names) > 1), None)
 
 
 def _swap(matched: Matched, by: str | None) -> Swap:
