@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from math import prod
 from statistics import fmean, multimode
 from typing import NamedTuple
 
 from rubricjudge.audit.labels.join import Joined, Key, Vote, join_labels, place_of
+from rubricjudge.audit.labels.models import Member, with_own_id
 from rubricjudge.audit.labels.picked import without_picked
+from rubricjudge.audit.labels.routing import with_own_ids
 from rubricjudge.audit.labels.sampling import Draw, Population, TaskKey, for_people, task_key
 from rubricjudge.audit.labels.values import condition_id, squeezed
 from rubricjudge.display.text import counted
@@ -112,21 +115,21 @@ class Correction:
         ids = {label.task_id for label in self._labels}
         self._ids = ids | set(map(squeezed, ids))
         self._named: list[Grade] = []
-        self._population = Population()
-        self._rows: dict[TaskKey, _Row] = {}
+        self.population = Population()
+        self.members: dict[Member, _Row] = {}
         self._people: dict[TaskKey, _Row] = {}
         self._clips: set[str] = set()
         self._is_plain_mean = True
 
     def add(self, grade: Grade) -> None:
         task = grade.task
-        self._population.add(task)
+        self.population.add(task)
         self._clips.add(grade.scoring.clip)
         self._is_plain_mean &= grade.scoring.mean_of == "tasks" and not grade.scoring.passing
         # People may find other criteria to apply than the judge did.
         unasked = [(each, Verdict(id=each.id, status="skipped")) for each in task.rubric]
         passing = (0.0, 1.0) if grade.passed is None else (float(grade.passed),) * 2
-        self._rows[task_key(task)] = _Row(
+        self.members[Member.of(task)] = _Row(
             score=grade.bounds if has_score(grade) else None,
             passing=passing if can_pass(grade) else None,
             floor=0.0 if grade.scoring.clip == "task" else lowest_possible(unasked),
@@ -135,25 +138,30 @@ class Correction:
         if task.id in self._ids:
             self._named.append(grade)
 
+    @cached_property
+    def _rows(self) -> dict[TaskKey, _Row]:
+        """Ask only once every grade has been added, as the keys depend on them all."""
+        return {member.key(self.population.by_model): row for member, row in self.members.items()}
+
     def keep_only(self, labels: Iterable[Label]) -> None:
         """Narrow the labels to those that have turned out to be about this run."""
         self._labels = list(labels)
 
-    def points(self, figure: str) -> dict[TaskKey, Point]:
+    def points(self, figure: str) -> dict[Member, Point]:
         """Each task's `score` or `passing` by the judge and, once `result` has run, by people."""
         return self._points(self._people, figure)
 
     def result(self) -> Corrected:
         if len(self._clips) > 1:
             raise InputError("these grades were clipped by different rules; correct them apart")
-        joined = join_labels(self._named, self._labels)
+        named, joined = self._joined()
         labelled = {key[:2] for key in joined.votes}
         if not labelled:
             raise InputError(
                 "no label matches a graded task and criterion; check their task_id and "
                 "criterion, or make labels with  rubricjudge label GRADES"
             )
-        grades = [grade for grade in self._named if task_key(grade.task) in labelled]
+        grades = [grade for grade in named if task_key(grade.task) in labelled]
         people = {
             task_key(grade.task): _by_people(grade, self._rows[task_key(grade.task)], joined.votes)
             for grade in grades
@@ -181,6 +189,16 @@ class Correction:
             ],
         )
 
+    def _joined(self) -> tuple[list[Grade], Joined]:
+        if not self.population.by_model:
+            return self._named, join_labels(self._named, self._labels)
+        tasks = (grade.task for grade in self._named)
+        labels, warnings = with_own_ids(tasks, self.population.fingerprints, self._labels)
+        named = list(map(with_own_id, self._named))
+        joined = join_labels(named, labels)
+        joined.warnings.extend(warnings)
+        return named, joined
+
     def _left_out(self, people: Mapping[TaskKey, _Row]) -> Iterator[str]:
         """The figures are over tasks that have them, which only the judge says of most tasks."""
         differing = sum(
@@ -201,7 +219,7 @@ class Correction:
         draws = [draw for draw in map(Draw.parse, records) if draw]
         if not draws:
             return set(), ["the labels record no draw (rubricjudge label makes one)"]
-        if any(draw.population != self._population.fingerprint for draw in draws):
+        if any(draw.population != self.population.fingerprint for draw in draws):
             return set(), ["they were drawn from another set of tasks or responses"]
         drawn = {key for draw in draws for key in draw.members(self._rows)}
         doubts = []
@@ -211,15 +229,15 @@ class Correction:
             doubts.append(f"labels for {counted(extra, 'task')} outside the draw")
         return drawn, doubts
 
-    def _points(self, people: Mapping[TaskKey, _Row], figure: str) -> dict[TaskKey, Point]:
+    def _points(self, people: Mapping[TaskKey, _Row], figure: str) -> dict[Member, Point]:
         # The judge's figure is only a predictor, so any fixed rule for unknown verdicts is valid.
         return {
-            key: Point(
+            member: Point(
                 judge=sum(bounds) / 2,
                 people=getattr(people[key], figure) if key in people else None,
                 floor=row.floor if figure == "score" else 0.0,
             )
-            for key, row in self._rows.items()
+            for member, (key, row) in zip(self.members, self._rows.items(), strict=True)
             if (bounds := getattr(row, figure)) and getattr(people.get(key, row), figure)
         }
 

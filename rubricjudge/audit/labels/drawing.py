@@ -70,18 +70,18 @@ def draw_for_labelling(
         ```
     """
     sample = draw(judged, size, pick, seed, encoding)
-    hashes = {task_key(task): work_hash(task) for task in sample.tasks}
     return [
         Label(
             task.id,
             criterion.id,
             None,
             sample=task.sample,
-            response_hash=hashes[task_key(task)],
+            response_hash=digest,
             criterion_text=criterion.text,
             draw=str(sample.draw),
+            model=sample.model_of(task),
         )
-        for task in sample.tasks
+        for task, digest in zip(sample.tasks, map(work_hash, sample.tasks), strict=True)
         for criterion in for_people(task)
     ]
 
@@ -100,7 +100,7 @@ def draw(judged: Judged, size: int, pick: Pick | None, seed: int, encoding: str 
         raise InputError("a table holds no responses to show; add a grades file of the same tasks")
     pick = pick or ("disagree" if len(judges) > 1 else "random")
     if pick == "random":
-        return _at_random(iter(tasks), size, seed)
+        return _at_random(map(catalog.as_given, tasks), size, seed)
     if pick == "disagree" and len(judges) < 2:
         raise InputError("it takes two judges to disagree; add one, or use --pick unsure")
     return _hard_pairs(judges, catalog, size, pick, seed)
@@ -121,7 +121,7 @@ def _hard_pairs(
 ) -> Sample:
     """Each task keeps only the criteria that were drawn, so a page asks no others."""
     keys = dict.fromkeys(task_key(task) for judge in judges for task in judge.tasks)
-    tasks = {key: task for key in keys if (task := catalog.entry(*key).task)}
+    tasks = {key: catalog.as_given(task) for key in keys if (task := catalog.entry(*key).task)}
     hardness = disputed(judges) if pick == "disagree" else _doubted(judges)
     # A rater answers a criterion and its condition as one question.
     found = {
@@ -136,11 +136,10 @@ def _hard_pairs(
     asked: dict[TaskKey, set[str]] = {}
     for key in drawn:
         asked.setdefault(key[:2], set()).add(key[2])
-    population = Population()
-    for task in tasks.values():
-        population.add(task)
+    population = Population(tasks.values())
     record = Picked(pick, seed, len(drawn), population.fingerprint)
-    return Sample(record, [_only(tasks[key], ids) for key, ids in asked.items()], len(found))
+    shown = [_only(tasks[key], ids) for key, ids in asked.items()]
+    return Sample(record, shown, len(found), population.by_model)
 
 
 def _only(task: Task, ids: set[str]) -> Task:

@@ -1,10 +1,11 @@
 """Labels matched to the criteria that they are about."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from rubricjudge.audit.labels.criterion_texts import why_not_reworded
+from rubricjudge.audit.labels.models import share_ids, with_shared_id
 from rubricjudge.audit.labels.values import (
     PASS_OR_FAIL,
     condition_id,
@@ -28,6 +29,7 @@ from rubricjudge.scoring.grouping import cluster_of
 
 Key = tuple[str, int | None, str]  # a task's id, its sample and a criterion's id
 Vote = tuple[str | None, float]  # a rater and a value in 0..1
+Route = Callable[[Sequence[Label]], tuple[list[Label], list[str]]]  # to labels and warnings
 
 _SAME_RUBRIC = (
     "use the same rubric for both or, to compare two wordings, give  rubricjudge audit  the "
@@ -141,12 +143,18 @@ class Entry:
 class Catalog:
     """The judged tasks, to look labels up in.
 
-    Judges may give one id different texts, and then the first stands for them all.
+    Judges may give one id different texts, and then the first stands for them all. Where models
+    share ids, each response is here under an id of its own, and `route` gives labels those ids.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, route: Route | None = None) -> None:
+        self._route = route
         self._by_id: dict[str, dict[int | None, Entry]] = {}
         self._is_criterion: dict[str, bool] = {}
+
+    def as_given(self, task: Task) -> Task:
+        """The task under the id that its file has."""
+        return with_shared_id(task) if self._route else task
 
     def entry(self, id: str, sample: int | None) -> Entry:
         """The entry under exactly this id and sample, which is made if there is none."""
@@ -214,8 +222,10 @@ class Catalog:
         return entry, criterion
 
     def join(self, labels: Iterable[Label]) -> Joined:
-        labels = list(labels)
-        joined = Joined({}, [], [*self._decimal_ids(labels), *_mixed_models(labels)], {})
+        labels, left_out = list(labels), list[str]()
+        if self._route:
+            labels, left_out = self._route([each for each in labels if not is_blank(each.label)])
+        joined = Joined({}, [], [*left_out, *self._decimal_ids(labels), *_mixed_models(labels)], {})
         doubts: list[tuple[str, Label]] = []
         for label in labels:
             try:
@@ -264,7 +274,7 @@ class Catalog:
 
 
 def _mixed_models(labels: Iterable[Label]) -> Iterator[str]:
-    """Only `rank` sorts labels by their `model`. Here they would pass for several raters'."""
+    """With one response to a task, labels on several models' would pass for several raters'."""
     models: dict[tuple[str, int | None], str] = {}
     for label in labels:
         if label.model is not None:
@@ -302,9 +312,14 @@ def join_labels(grades: Iterable[Grade], labels: Iterable[Label]) -> Joined:
     This is for work that has no use for labels on whole tasks, so it warns of them, and refuses
     them if there are no others.
     """
-    catalog = Catalog()
-    for grade in grades:
-        catalog.add_task(grade.task)
+    catalog, tasks = Catalog(), [grade.task for grade in grades]
+    if share_ids(tasks):
+        raise InputError(
+            "these grades have several models' responses under the same ids, and this takes only "
+            "one model's; give that model's own grades file, and only the labels on it"
+        )
+    for task in tasks:
+        catalog.add_task(task)
     joined = catalog.join(labels)
     if joined.whole:
         joined.warnings.append(whole_left_out(joined))

@@ -4,9 +4,12 @@ import hashlib
 import heapq
 import json
 import re
-from collections.abc import Iterable, Iterator
+from bisect import insort
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from rubricjudge.audit.labels.models import Member
 from rubricjudge.audit.labels.picked import Picked
 from rubricjudge.model.base import brief
 from rubricjudge.model.criterion import Criterion
@@ -44,24 +47,49 @@ class Draw:
 
 
 class Population:
-    """The tasks that a sample comes from. Their order and their verdicts don't matter."""
+    """The tasks that a sample comes from. Their order and their verdicts don't matter.
 
-    def __init__(self) -> None:
-        self.keys: set[TaskKey] = set()
-        self._sum = 0
+    `by_model` is whether models share ids, so that a response's key has to name its model.
+    """
+
+    def __init__(self, tasks: Iterable[Task] = ()) -> None:
+        self.by_model = False
+        self._models: dict[TaskKey, tuple[str, ...]] = {}
+        self._sums: Counter[str] = Counter()
+        for task in tasks:
+            self.add(task)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._models.values()))
+
+    def has(self, task: Task) -> bool:
+        """A response that names no model may be any model's."""
+        model, known = Member.of(task).model, self._models.get(task_key(task), ())
+        return bool(known) and (model in known or "" in (model, *known))
 
     def add(self, task: Task) -> None:
-        if task_key(task) in self.keys:
+        if self.has(task):
             raise InputError(
                 f"task {brief(task.name)} is graded twice; keep one of its grades or, if this "
                 "file joins several runs, use each run's own file"
             )
-        self.keys.add(task_key(task))
-        self._sum += lot(*task_key(task), response_hash(task))
+        model, known = Member.of(task).model, self._models.get(task_key(task), ())
+        self._models[task_key(task)] = (*known, model)
+        self.by_model |= bool(known)
+        self._sums[model] += lot(*task_key(task), response_hash(task))
 
     @property
     def fingerprint(self) -> str:
-        return f"{self._sum % 16**12:012x}"
+        return _fingerprint(self._sums.total())
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """What each model's own file would have."""
+        return {model: _fingerprint(total) for model, total in self._sums.items()}
+
+
+def _fingerprint(total: int) -> str:
+    return f"{total % 16**12:012x}"
 
 
 @dataclass(frozen=True)
@@ -74,19 +102,26 @@ class Sample:
     draw: Draw | Picked
     tasks: list[Task]
     population: int
+    by_model: bool = False
+
+    def model_of(self, task: Task) -> str | None:
+        """What a label on the task has to say, besides its id and sample."""
+        return (Member.of(task).model or None) if self.by_model else None
 
 
 def draw_sample(tasks: Iterable[Task], size: int, seed: int = 0) -> Sample:
-    """Draw in one pass, holding the text of no more than `size` tasks."""
+    """Draw in one pass, holding the text of no more than twice `size` tasks."""
     population = Population()
-
-    def counted() -> Iterator[Task]:
-        for task in tasks:
-            population.add(task)
-            yield task
-
-    drawn = heapq.nsmallest(size, counted(), key=lambda task: lot(seed, *task_key(task)))
-    return Sample(Draw(seed, len(drawn), population.fingerprint), drawn, len(population.keys))
+    # Only the end shows whether models share ids, so there is a draw for each case.
+    draws: dict[bool, list[tuple[int, Task]]] = {False: [], True: []}
+    for task in tasks:
+        population.add(task)
+        for by_model, lowest in draws.items():
+            insort(lowest, (lot(seed, *Member.of(task).key(by_model)), task), key=lambda x: x[0])
+            del lowest[size:]
+    drawn = [task for _, task in draws[population.by_model]]
+    record = Draw(seed, len(drawn), population.fingerprint)
+    return Sample(record, drawn, len(population), population.by_model)
 
 
 def task_key(task: Task) -> TaskKey:

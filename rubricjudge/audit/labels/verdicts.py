@@ -4,12 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rubricjudge.audit.labels.criterion_texts import Reworded, Wording, wordings_in
-from rubricjudge.audit.labels.join import Catalog, Key, place_of
+from rubricjudge.audit.labels.join import Catalog, Key, Route, place_of
+from rubricjudge.audit.labels.models import share_ids, with_own_id
 from rubricjudge.audit.labels.outcomes import (
     Outcome,
     graded_outcome,
@@ -17,6 +18,8 @@ from rubricjudge.audit.labels.outcomes import (
     may_be_whole,
     stated_outcomes,
 )
+from rubricjudge.audit.labels.routing import with_own_ids
+from rubricjudge.audit.labels.sampling import Population
 from rubricjudge.audit.labels.scales import Levels, Scales
 from rubricjudge.audit.labels.values import (
     condition_id,
@@ -101,15 +104,36 @@ def read_judges(
     if not judges:
         raise InputError("there is no judge to audit; give grades, or a table of verdicts")
     _tell_apart(judges)
-    catalog = Catalog()
+    labels = list(labels)
+    catalog = Catalog(_tell_models_apart(judges, labels))
     for judge in judges:
+        _read_grades(judge)
         with located(judge.path or judge.name):
             for task in judge.tasks:
                 catalog.add_task(task)
-    _read_tables(judges, list(labels), catalog)
+    _read_tables(judges, labels, catalog)
     if judges[1:]:
         _note_rewordings(judges)
     return judges, catalog
+
+
+def _tell_models_apart(judges: list[Verdicts], labels: list[Label]) -> Route | None:
+    """If any judge's grades share ids among models, give each response an id of its own."""
+    given = [[grade.task for grade in judge.grades] for judge in judges]
+    shared = next(filter(share_ids, given), None)
+    if shared is None:
+        return None
+    tasks = [task for each in given for task in each]
+    rows = (*labels, *(row for judge in judges for row in judge.rows))
+    groups = {squeezed(row.task_id): row.group for row in rows if row.group is not None}
+    groups |= {task.id: task.group for task in tasks if task.group is not None}
+    route = partial(with_own_ids, tasks, Population(shared).fingerprints)
+    for judge in judges:
+        judge.grades = [with_own_id(each, groups.get(each.task.id)) for each in judge.grades]
+        if judge.rows:
+            judge.rows, left_out = route(judge.rows)
+            judge.warnings += left_out
+    return route
 
 
 def _note_rewordings(judges: list[Verdicts]) -> None:
@@ -244,22 +268,23 @@ def _read_items(source: Iterable[Any]) -> list[Verdicts]:
 
 
 def _from_grades(graded: Iterable[Grade], path: str = "") -> Verdicts:
-    judge = Verdicts(_stem(path) or "judge", path)
-    models, usages = set(), []
-    for grade in graded:
-        judge.add(grade.task, dict(_answers_in(grade)))
-        judge.outcomes[grade.task.id, grade.task.sample] = graded_outcome(grade)
-        models.add(str(grade.judge.get("model") or judge.name))
-        usages.append(grade.usage)
-        judge.grades.append(grade)
+    judge = Verdicts(_stem(path) or "judge", path, grades=list(graded))
+    models = {str(grade.judge.get("model") or judge.name) for grade in judge.grades}
     if len(models) == 1:
         [judge.name] = models
     else:
         judge.warnings.append(f"{judge.name} mixes the verdicts of {', '.join(sorted(models))}")
+    return judge
+
+
+def _read_grades(judge: Verdicts) -> None:
+    for grade in judge.grades:
+        judge.add(grade.task, dict(_answers_in(grade)))
+        judge.outcomes[grade.task.id, grade.task.sample] = graded_outcome(grade)
+    usages = [grade.usage for grade in judge.grades]
     given = sum(answer.value is not None for answer in judge.answers.values())
     if given and any(u.calls or u.cost for u in usages) and all(u.cost is not None for u in usages):
         judge.cost_per_1000 = 1000 * sum(usage.cost or 0 for usage in usages) / given
-    return judge
 
 
 def _answers_in(grade: Grade) -> Iterator[tuple[str, Answer]]:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from rubricjudge.audit.corrected import PLAIN_MEANS, Correction
-from rubricjudge.audit.labels.join import work_hash
+from rubricjudge.audit.labels.models import Member
 from rubricjudge.audit.labels.picked import without_picked
-from rubricjudge.audit.labels.sampling import Population, TaskKey, task_key
+from rubricjudge.audit.labels.routing import Response, Router, Run, hashes_of
+from rubricjudge.audit.labels.sampling import TaskKey, task_key
 from rubricjudge.audit.labels.values import squeezed
-from rubricjudge.audit.ranking.routing import Response, Router
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.formats.readers.scalars import is_blank
 from rubricjudge.model.base import brief, located
@@ -43,17 +43,6 @@ def read_labels(given: Any, encoding: str | None = None) -> list[Label]:
     return [label for label in labels if not is_blank(label.label)]
 
 
-class _Pool:
-    """Grades that a sample may have been drawn from: one run's, or those of a whole file."""
-
-    def __init__(self, labels: Sequence[Label]) -> None:
-        self.correction, self.population = Correction(labels), Population()
-
-    def add(self, grade: Grade) -> None:
-        self.population.add(grade.task)
-        self.correction.add(grade)
-
-
 class LabelledRuns:
     """Watches the grades go by, and then gives each run's points for PPI++."""
 
@@ -61,30 +50,30 @@ class LabelledRuns:
         labels, self._set_aside = without_picked(labels, "a corrected ranking")
         self._labels = labels
         self._ids = {id for label in labels for id in (label.task_id, squeezed(label.task_id))}
-        self._pools: dict[Entrant, _Pool] = {}
-        self._together: _Pool | None = _Pool(labels)
+        self._pools: dict[Entrant, Correction] = {}
+        # A sample may have been drawn from one run, or from a file that joins them all.
+        self._together: Correction | None = Correction(labels)
         self._seen: list[tuple[Entrant, TaskKey, frozenset[str]]] = []
 
     def add(self, run: Entrant | None, grade: Grade) -> None:
         task = grade.task
-        if self._together and task_key(task) in self._together.population.keys:
+        if self._together and self._together.population.has(task):
             self._together = None  # `label` can't have drawn from runs whose tasks look alike
         if self._together:
             self._together.add(grade)
         if run is None:
             return
         if run not in self._pools:
-            self._pools[run] = _Pool(self._labels)
+            self._pools[run] = Correction(self._labels)
         with located(run.name):
             self._pools[run].add(grade)
         if task.id in self._ids:
-            hashes = frozenset(filter(None, (work_hash(task), task.messages_hash)))
-            self._seen.append((run, task_key(task), hashes))
+            self._seen.append((run, task_key(task), hashes_of(task)))
 
     def points(self, read: ReadRuns, metric: str) -> tuple[list[Labelled], list[str]]:
         """Each run's points, and what is doubtful about the labels."""
         pools = [self._pools[run] for run in read.runs]
-        router = Router(read, self._responses(read), [p.population.fingerprint for p in pools])
+        router = self._router(read)
         routed = router.route(self._labels)
         warnings = [*self._set_aside, *router.warnings()]
         if not any(routed):
@@ -94,39 +83,41 @@ class LabelledRuns:
         found, doubts = self._drawn_together(pools, routed, figure) or _drawn_apart(
             read.runs, pools, routed, figure
         )
-        points: list[Labelled] = [[(id, p) for (id, _), p in each.items()] for each in found]
+        points: list[Labelled] = [[(key.id, p) for key, p in each.items()] for each in found]
         return points, [*warnings, *doubts]
 
-    def _responses(self, read: ReadRuns) -> dict[str, list[Response]]:
-        responses = defaultdict(list)
-        for run, (id, sample), hashes in self._seen:
-            responses[id].append(Response(read.runs.index(run), sample, hashes))
-        return responses
+    def _router(self, read: ReadRuns) -> Router:
+        runs = [
+            Run(run.name, aliases, self._pools[run].population.fingerprint)
+            for run, aliases in zip(read.runs, read.aliases, strict=True)
+        ]
+        seen = (Response(read.runs.index(run), *key, hashes) for run, key, hashes in self._seen)
+        return Router(runs, seen, "give each run's labels as --labels RUN=FILE, ")
 
     def _drawn_together(
-        self, pools: Sequence[_Pool], labels: Sequence[list[Label]], figure: str
-    ) -> tuple[list[dict[TaskKey, Point]], list[str]] | None:
+        self, pools: Sequence[Correction], labels: Sequence[list[Label]], figure: str
+    ) -> tuple[list[dict[Member, Point]], list[str]] | None:
         """A random sample of one file that holds all the runs is a random sample of each."""
         every = [label for own in labels for label in own]
         if not self._together or not any(
             f"of={self._together.population.fingerprint}" in (label.draw or "") for label in every
         ):
             return None
-        doubts = _doubts(self._together.correction, every)
-        points = self._together.correction.points(figure).items()
-        return [{k: p for k, p in points if k in pool.population.keys} for pool in pools], doubts
+        doubts = _doubts(self._together, every)
+        points = self._together.points(figure).items()
+        return [{k: p for k, p in points if k in pool.members} for pool in pools], doubts
 
 
 def _drawn_apart(
-    runs: Sequence[Entrant], pools: Sequence[_Pool], labels: Sequence[list[Label]], figure: str
-) -> tuple[list[dict[TaskKey, Point]], list[str]]:
+    runs: Sequence[Entrant], pools: Sequence[Correction], labels: Sequence[list[Label]], figure: str
+) -> tuple[list[dict[Member, Point]], list[str]]:
     names = defaultdict(list)
     for run, pool, own in zip(runs, pools, labels, strict=True):
         with located(run.name):
-            for doubt in _doubts(pool.correction, own) if own else ():
+            for doubt in _doubts(pool, own) if own else ():
                 names[doubt].append(run.name)
     doubts = [f"{some(having)}: {doubt}" for doubt, having in names.items()]
-    return [pool.correction.points(figure) for pool in pools], doubts
+    return [pool.points(figure) for pool in pools], doubts
 
 
 def _doubts(correction: Correction, labels: Sequence[Label]) -> list[str]:

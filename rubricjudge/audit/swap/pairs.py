@@ -114,7 +114,7 @@ class Matched:
     """The baseline and another judge, on what both judged.
 
     Attributes:
-        grades: Each shared task's two grades, which are given the same group and metadata.
+        grades: Each shared task's two grades, with its file's id and one group and metadata.
         settled: The pairs that both gave a value.
         directed: Those that aren't conditions. That a condition holds is neither kind nor harsh.
         unknown: How many pairs both were asked about and either left unknown.
@@ -125,7 +125,7 @@ class Matched:
     def __init__(self, before: Side, after: Side, catalog: Catalog) -> None:
         self.before, self.after = before.judge, after.judge
         self.grades = {
-            key: _aligned(grade, after.grades[key])
+            key: _aligned(grade, after.grades[key], catalog)
             for key, grade in before.grades.items()
             if key in after.grades
         }
@@ -155,11 +155,9 @@ def _only(side: Side, other: Side) -> list[Key]:
     return [key for key in side.judge.answers if key not in theirs]
 
 
-def _aligned(before: Grade, after: Grade) -> tuple[Grade, Grade]:
+def _aligned(before: Grade, after: Grade, catalog: Catalog) -> tuple[Grade, Grade]:
     """Where the two describe a task differently, the baseline's description is used."""
-    ours, theirs = before.task, after.task
-    if (ours.group, ours.metadata) == (theirs.group, theirs.metadata):
-        return before, after
+    ours, theirs = catalog.as_given(before.task), catalog.as_given(after.task)
     group = theirs.group if ours.group is None else ours.group
     shared = {"group": group, "metadata": theirs.metadata | ours.metadata}
     return (

@@ -17,16 +17,17 @@ def labelling_page(sample: Sample) -> bytes:
         # The key for saved answers. It leaves out the draw's size, so that a larger draw starts
         # with the answers given on a smaller one.
         "series": f"{draw.population}:{draw.seed}",
-        "tasks": [_task(task) for task in sample.tasks if for_people(task)],
+        "tasks": [_task(task, sample.model_of(task)) for task in sample.tasks if for_people(task)],
     }
     return render_page("label", data=data)
 
 
-def _task(task: Task) -> dict[str, Any]:
+def _task(task: Task, model: str | None) -> dict[str, Any]:
     passages = [*shown_texts(task), ("Files (open them yourself)", "\n".join(task.files))]
     return {
         "id": task.id,
         "sample": task.sample,
+        **({"model": model} if model else {}),  # saved with the labels, and never shown
         "name": task.name,
         "hash": work_hash(task) or "",
         "context": [(title, text) for title, text in passages if text],

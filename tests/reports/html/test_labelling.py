@@ -164,3 +164,15 @@ def test_label_refuses_bad_input(write, cli):
     [empty] = tasks(1, ["Is right"], response="")
     save_grades([make_grade(empty, [Verdict(id="c1", status="skipped")])], "empty.jsonl")
     assert "nothing to ask" in cli("label", "empty.jsonl").err
+
+
+def test_models_that_share_ids_are_labelled_apart_and_never_shown(page, write, cli):
+    models = ("alpha", "beta")
+    given = [task for model in models for task in tasks(3, ["Is right"], metadata={"model": model})]
+    page.goto(write(given).as_uri())
+    assert not any(model in page.inner_text("body") for model in models)
+    page.keyboard.type("yyyyyn")
+    labelled = sorted((row["model"], row["task_id"]) for row in saved(page))
+    assert labelled == [(model, f"t{number}") for model in models for number in range(3)]
+    [judge] = cli("audit", "grades.jsonl", "--labels", "labels.jsonl", "--json").json["judges"]
+    assert (judge["pairs"], len(judge["disagreements"])) == (6, 1)

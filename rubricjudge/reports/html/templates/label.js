@@ -4,7 +4,7 @@ const PREFIX = `rubricjudge:${DATA.series}:`;
 const items = DATA.tasks.flatMap((task, number) =>
   task.criteria.map((criterion, position) => {
     const { id, text, levels } = criterion;
-    const key = JSON.stringify([task.id, task.sample, id, text, levels]);
+    const key = JSON.stringify([task.id, task.sample, id, text, levels].concat(task.model ?? []));
     return { task, number, criterion, position, key };
   }),
 );
@@ -156,6 +156,7 @@ function save() {
     const row = {
       task_id: task.id,
       sample: task.sample,
+      model: task.model,
       criterion: criterion.id,
       criterion_text: criterion.text,
       label: kept.get(key),
