@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import overload
 
 from rubricjudge.audit.choices import focus_names
+from rubricjudge.audit.labels.matching import read_judges
 from rubricjudge.audit.labels.picked import set_aside
-from rubricjudge.audit.labels.verdicts import Judged, read_judges
+from rubricjudge.audit.labels.verdicts import Judged
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.swap.report import SwapAudit
 from rubricjudge.formats.labels import load_labels

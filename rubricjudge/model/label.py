@@ -27,7 +27,7 @@ class Label:
             refused.
         criterion_text: The wording that the rater saw. A label about another wording is refused.
         draw: How its task was sampled, as `rubricjudge label` records it.
-        model: Which run's response it is about, where `rank` is given several.
+        model: Whose response it is about, where several models or runs share the task's id.
         place: Where it was read from, for error messages.
 
     Example:

@@ -124,3 +124,9 @@ def test_tuning_asks_for_one_models_grades():
     with pytest.raises(InputError, match="give that model's own grades file"):
         join_labels(FAIR, LABELS)
     assert len(join_labels(FAIR[:40], LABELS[:40]).votes) == 40
+
+
+def test_score_points_to_rank_and_not_to_dropping_lines(cli):
+    save_grades(FAIR, "all.jsonl")
+    said = cli("score", "all.jsonl").err
+    assert "rubricjudge rank compares them" in said and "more than once" not in said

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from rubricjudge.audit.labels.join import Catalog, Key, work_hash
+from rubricjudge.audit.labels.matching import read_judges
 from rubricjudge.audit.labels.picked import Pick, Picked
 from rubricjudge.audit.labels.sampling import (
     Population,
@@ -16,7 +17,7 @@ from rubricjudge.audit.labels.sampling import (
     task_key,
 )
 from rubricjudge.audit.labels.values import condition_id
-from rubricjudge.audit.labels.verdicts import Judged, Verdicts, read_judges
+from rubricjudge.audit.labels.verdicts import Judged, Verdicts
 from rubricjudge.formats.grades import iter_grades_file
 from rubricjudge.model.base import brief, suggestion
 from rubricjudge.model.errors import InputError

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rubricjudge.audit.choices import focus_names, validate_field, validate_focus
-from rubricjudge.audit.labels.verdicts import read_judges
+from rubricjudge.audit.labels.matching import read_judges
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.sets import healthbench, kqa, mrbench, own, probes, realsumm, summhay, ttcw
 from rubricjudge.audit.sets.download import fetch

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rubricjudge.audit.choices import models_field, validate_field, validate_focus
 from rubricjudge.audit.findings import examples, pairs_of
-from rubricjudge.audit.labels.verdicts import Judged, Verdicts, read_judges
+from rubricjudge.audit.labels.matching import read_judges
+from rubricjudge.audit.labels.verdicts import Judged, Verdicts
 from rubricjudge.audit.stats.estimates import as_fields
 from rubricjudge.audit.swap import agreement, leniency
 from rubricjudge.audit.swap.conclusion import conclude, conclude_alone

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rubricjudge.audit.corrected import Correction
+from rubricjudge.audit.labels.models import Member
 from rubricjudge.cli.exits import say
 from rubricjudge.cli.flags.common import Encoding, LabelsMap, parse_map
 from rubricjudge.cli.flags.groups import with_flag_groups
@@ -47,15 +48,17 @@ def score(
         raise InputError("--map names the columns of --labels; add that, or remove it")
     given = load_labels(labels, columns=parse_map(columns), encoding=encoding) if labels else None
     results = Results(wanted, Correction(given) if given else None)
-    names: Counter[str] = Counter()
+    seen: Counter[tuple[str, str]] = Counter()
     for position, grade in enumerate(iter_grades_file(grades)):
         rule = grade.scoring.model_copy(update={"clip": clip.value}) if clip else None
         results.add(position, rescore(grade, rule))
-        names[grade.task.name] += 1
-    if repeated := [name for name, count in names.items() if count > 1]:
+        seen[grade.task.name, Member.of(grade.task).model] += 1
+    if repeated := [name for (name, _), count in seen.items() if count > 1]:
         say(
             f"{counted(len(repeated), 'task')} graded more than once (first {brief(repeated[0])}); "
             "every line is counted, so keep one for each id and sample",
             "warning",
         )
+    elif len({name for name, _ in seen}) < len(seen):
+        say("several models' answers are pooled here; rubricjudge rank compares them", "warning")
     results.finish()
