@@ -27,6 +27,7 @@ from rubricjudge.audit.whole.audits import of_whole_tasks, with_whole_tasks
 from rubricjudge.display.text import counted
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
+from rubricjudge.model.label import Label
 
 _MANY_TIES = 0.05
 
@@ -43,14 +44,11 @@ def findings(
     validate_focus(focus, [judge.name for judge in judges])
     if joined.whole and not joined.votes:
         return of_whole_tasks(judges, catalog, joined, labelled_by, focus, by)
-    strays = list(
-        dict.fromkeys((str(x.task_id), x.sample, str(x.criterion)) for x in joined.unmatched)
-    )
     for judge in judges:
         if judge.answers.keys().isdisjoint(joined.votes):
             raise InputError(
                 f"no label matches a verdict of {brief(judge.name)}. The labels have "
-                f"{examples(pairs_of([*strays, *joined.votes]))}; the verdicts have "
+                f"{examples(pairs_of([*_keys(joined.unmatched), *joined.votes]))}; the verdicts have "
                 f"{examples([*pairs_of(judge.answers), *judge.strays])}. Use the same task ids, "
                 "and each criterion's id or text; or name a column of labels on whole tasks with "
                 "--map label=COLUMN"
@@ -62,7 +60,12 @@ def findings(
     values = [] if by is None else field_values(people, by)
     audits = [
         _judge_audit(
-            each, catalog, humans, strays, labelled_by, by_field(each, by, values) if by else None
+            each,
+            catalog,
+            humans,
+            joined.unmatched,
+            labelled_by,
+            by_field(each, by, values) if by else None,
         )
         for each in comparisons
     ]
@@ -86,11 +89,15 @@ def findings(
     return with_whole_tasks(heed_picked(found, judges, catalog, joined), judges, catalog, joined)
 
 
+def _keys(labels: Iterable[Label]) -> list[Key]:
+    return list(dict.fromkeys((str(x.task_id), x.sample, str(x.criterion)) for x in labels))
+
+
 def _judge_audit(
     ours: Comparison,
     catalog: Catalog,
     humans: Humans,
-    strays: list[Key],
+    unmatched: list[Label],
     labelled_by: Labeller,
     breakdown: Breakdown | None,
 ) -> JudgeAudit:
@@ -98,7 +105,7 @@ def _judge_audit(
     matched, settled, pairs = (int(mask.sum()) for mask in (ours.matched, ours.settled, ours.used))
     # Where one side says that a criterion doesn't apply, the pair of its condition shows that.
     asked = (key for key in people.keys if key not in judge.not_applicable)
-    unanswered = [*strays, *(key for key in asked if key not in judge.answers)]
+    unanswered = [*_keys(unmatched), *(key for key in asked if key not in judge.answers)]
     unlabelled = (key for key in judge.answers if not people.has_label(key))
     # Grades record the judge's failures, but a table may just lack the row. So for a table, each
     # labelled pair without a verdict counts as unknown.
@@ -128,7 +135,7 @@ def _judge_audit(
         disagreements=ours.disagreements(),
         unmatched_labels=list(pairs_of(unanswered)),
         unmatched_verdicts=[*judge.strays, *pairs_of(unlabelled)],
-        **criterion_fields(ours, catalog),
+        **criterion_fields(ours, catalog, unmatched),
         **fields,
     )
     found = in_own_words(with_levels(found, ours), ours)

@@ -220,7 +220,7 @@ def test_an_audit_saved_without_recall_or_a_guess_still_prints():
     ]
 
 
-@pytest.mark.parametrize("source", ["errors", "missing rows", "grades"])
+@pytest.mark.parametrize("source", ["errors", "missing rows", "missing rows, alone", "grades"])
 @pytest.mark.parametrize(
     ("known", "evidence"),
     [
@@ -233,8 +233,10 @@ def test_a_judge_that_gives_no_verdict_on_most_leaks_is_not_cleared(source, know
     said = people.astype(object)
     said[known:25, 4] = None if source == "grades" else "error"
     judged = {"j": grades(said) if source == "grades" else table(said)}
+    if source.startswith("missing rows"):
+        judged = {"j": [x for x in judged["j"] if x.label != "error"]}
     if source == "missing rows":
-        judged = {"j": [x for x in judged["j"] if x.label != "error"], "whole": table(people)}
+        judged["whole"] = table(people)
     judge = audit(judged, table(people)).judges[0]
     assert (judge.trust, standings(judge)) == ("with_care", {LEAK: "untested"})
     assert f"({evidence})" in judge.conclusion

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, get_args
 
@@ -10,13 +11,15 @@ from numpy.typing import NDArray
 
 from rubricjudge.audit.breakdowns import Concern, Slice, SliceKind, Standing
 from rubricjudge.audit.labels.join import Catalog
-from rubricjudge.audit.labels.values import squeezed
+from rubricjudge.audit.labels.values import read_value, squeezed
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.estimates import Estimate, Groups, as_fields
 from rubricjudge.audit.stats.humans import HumanLabels
 from rubricjudge.audit.stats.judges import Comparison, counts
 from rubricjudge.audit.stats.standing import FEWEST, Side
 from rubricjudge.model.criterion import Criterion
+from rubricjudge.model.errors import InputError
+from rubricjudge.model.label import Label
 from rubricjudge.scoring.figures import mean_figure
 from rubricjudge.scoring.holm import holm
 
@@ -28,15 +31,16 @@ _LEAST_SHARE = 0.05  # of the judged groups, for a criterion or a tag to be wide
 _FEWEST_SHARED = 10  # pairs with two labels, to say how well raters find each other's
 
 
-def criterion_fields(ours: Comparison, catalog: Catalog) -> dict[str, Any]:
+def criterion_fields(ours: Comparison, catalog: Catalog, unmatched: list[Label]) -> dict[str, Any]:
     """`by_criterion`, `by_tag`, `by_kind` and `concerns`, for a `JudgeAudit`."""
+    absent = _absent(ours, unmatched)
     scope, fault_is_met = _Scope(ours, catalog), _fault_is_met(ours.people)
     rows: defaultdict[_Name, list[int]] = defaultdict(list)
     for row, criterion in enumerate(ours.people.criteria):
         for name in scope.names(criterion):
             rows[name].append(row)
     parts = {
-        name: _Part(ours, np.array(at), fault_is_met)
+        name: _Part(ours, np.array(at), fault_is_met, absent[name])
         for name, at in rows.items()
         if ours.used[at].any()
     }
@@ -62,6 +66,19 @@ def criterion_fields(ours: Comparison, catalog: Catalog) -> dict[str, Any]:
         "by_kind": sorted(slices["pool"], key=_order),
         "concerns": sorted(concerns, key=worst_first),
     }
+
+
+def _absent(ours: Comparison, unmatched: list[Label]) -> defaultdict[_Name, Counter[bool]]:
+    """For each criterion, the pairs labelled met and unmet that a judge's table has no row for."""
+    found: defaultdict[_Name, Counter[bool]] = defaultdict(Counter)
+    criteria = {squeezed(name): c for c in ours.people.criteria for name in (c.id, c.text)}
+    pairs = {(x.task_id, x.sample, squeezed(x.criterion)): x for x in unmatched if ours.judge.rows}
+    for (*_, name), label in pairs.items():
+        if criterion := criteria.get(name):
+            with suppress(InputError):  # An unmatched label needn't be readable.
+                is_met = read_value(label.label, criterion) == 1
+                found["criterion", squeezed(criterion.text)][is_met] += 1
+    return found
 
 
 def _order(each: Slice) -> tuple[int, float, int, str]:
@@ -136,7 +153,9 @@ def _fault_is_met(people: HumanLabels) -> NDArray[np.bool_]:
 class _Part:
     """One slice, whose labelled pairs are `at`. `is_met` says, of every pair, if its fault is."""
 
-    def __init__(self, ours: Comparison, at: Groups, is_met: NDArray[np.bool_]) -> None:
+    def __init__(
+        self, ours: Comparison, at: Groups, is_met: NDArray[np.bool_], absent: Counter[bool]
+    ) -> None:
         rows = at[ours.used[at]]
         self._favours = counts(ours.favours[rows])
         self._faults = np.where(is_met[rows, None], ours.rows[rows], ours.rows[rows, ::-1])
@@ -151,8 +170,8 @@ class _Part:
         groups = ours.people.groups[rows].tolist()
         tp, fp, fn, tn = self._faults.T.astype(int).tolist()
         self.sides = (
-            _side(labels[0], _tally(groups, tp, fn), ours, at, is_met[at]),
-            _side(labels[1], _tally(groups, tn, fp), ours, at, ~is_met[at]),
+            _side(labels[0], _tally(groups, tp, fn), ours, at, is_met[at], absent),
+            _side(labels[1], _tally(groups, tn, fp), ours, at, ~is_met[at], absent),
         )
         self.least_found = min(side.found / max(side.size, 1) for side in self.sides)
 
@@ -191,9 +210,11 @@ def _side(
     ours: Comparison,
     at: Groups,
     is_met: NDArray[np.bool_],
+    absent: Counter[bool],
 ) -> Side:
     """The side whose label is met where `is_met`, and elsewhere unmet."""
     unknown = np.count_nonzero(ours.unknown[at] & (ours.people.majority[at] == is_met))
+    unknown += absent[bool(is_met[0])]
     shared = ours.settled[at] & ours.people.shared[at]
     return Side(label, groups, _matches_raters(ours, at[shared], is_met[shared]), int(unknown))
 
