@@ -46,9 +46,10 @@ def findings(
         return of_whole_tasks(judges, catalog, joined, labelled_by, focus, by)
     for judge in judges:
         if judge.answers.keys().isdisjoint(joined.votes):
+            labelled = pairs_of([*_keys(joined.unmatched), *joined.votes])
             raise InputError(
                 f"no label matches a verdict of {brief(judge.name)}. The labels have "
-                f"{examples(pairs_of([*_keys(joined.unmatched), *joined.votes]))}; the verdicts have "
+                f"{examples(labelled)}; the verdicts have "
                 f"{examples([*pairs_of(judge.answers), *judge.strays])}. Use the same task ids, "
                 "and each criterion's id or text; or name a column of labels on whole tasks with "
                 "--map label=COLUMN"
