@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import pytest
 
+from rubricjudge.formats.readers import text
 from rubricjudge.testing import FakeJudge
+from tests import SMALL_MODEL
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +17,19 @@ def _own_environment(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.delenv("RUBRICJUDGE_MODEL", raising=False)
     monkeypatch.setenv("RUBRICJUDGE_CACHE_DIR", str(tmp_path / "default-cache"))
+    text._spooled.cache_clear()  # A process has one standard input, but each test has its own.
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    """Put the real model in the hub's cache. Our downloader has its own tests, on a local hub.
+
+    transformers asks for each file by name, so it also works on a mirror that can't list a commit.
+    """
+    import transformers
+
+    transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
+    transformers.AutoModelForCausalLM.from_pretrained(SMALL_MODEL)
 
 
 @pytest.fixture

@@ -8,8 +8,10 @@ from rubricjudge.backends.local import int8, model, precision
 from rubricjudge.backends.local.download import find_source
 from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator
 from rubricjudge.model.errors import InputError
+from tests import SMALL_MODEL
 
-SMALL = find_source("HuggingFaceTB/SmolLM2-135M-Instruct")
+pytestmark = pytest.mark.usefixtures("small_model")
+SMALL = find_source(SMALL_MODEL)
 QUESTION = Question(["Is grass green? Answer Yes or No."], ["Yes", "No"])
 
 needs_int8 = pytest.mark.skipif(not int8.is_supported(), reason="torch has no int8 here")

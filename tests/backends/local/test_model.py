@@ -9,8 +9,10 @@ from rubricjudge.backends.local import device
 from rubricjudge.backends.local import model as local_model
 from rubricjudge.backends.local.download import fetch, find_source
 from rubricjudge.backends.local.tree import TokenTree
+from tests import SMALL_MODEL
 
-SMALL = find_source("HuggingFaceTB/SmolLM2-135M-Instruct")
+pytestmark = pytest.mark.usefixtures("small_model")
+SMALL = find_source(SMALL_MODEL)
 TEXTS = ["Is grass green?", "Is grass red?", "Name a city.", "Is grass red?", "Is grass red, Sam?"]
 QUESTIONS = [Question([f"Be brief. {text} Yes or No."], ["Yes", "No"]) for text in TEXTS]
 

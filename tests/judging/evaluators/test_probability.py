@@ -26,8 +26,9 @@ from rubricjudge.model.rubric import as_rubric
 from rubricjudge.model.run import RunState
 from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Fault
+from tests import SMALL_MODEL
 
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+pytestmark = pytest.mark.usefixtures("small_model")
 CASE = JudgeInput("Paris is the capital.", prompt="What is the capital of France?")
 RUBRIC = ["Names Paris", "Is written in German"]
 
@@ -41,7 +42,7 @@ def full_precision(monkeypatch):
 def model():
     from rubricjudge.backends.local.model import load
 
-    return load(find_source(SMALL), "full")
+    return load(find_source(SMALL_MODEL), "full")
 
 
 @pytest.fixture
@@ -57,10 +58,10 @@ def exact_model(model, monkeypatch):
 def tokenizer():
     from transformers import AutoTokenizer
 
-    return AutoTokenizer.from_pretrained(fetch(find_source(SMALL)))
+    return AutoTokenizer.from_pretrained(fetch(find_source(SMALL_MODEL)))
 
 
-def evaluate(rubric=RUBRIC, case=CASE, *, name=SMALL, run_state=None, **options):
+def evaluate(rubric=RUBRIC, case=CASE, *, name=SMALL_MODEL, run_state=None, **options):
     async def collect():
         evaluator = ProbabilityEvaluator(name, **options)
         findings = evaluator.evaluate(case, as_rubric(rubric), run_state or RunState())
@@ -184,7 +185,7 @@ def test_the_default_judge_alone_has_its_odds_of_met_halved(model, monkeypatch, 
     monkeypatch.setattr(model, "probabilities", lambda _: [Answer([0.6, 0.4], Usage())])
     own = tmp_path / "prompt.txt"
     own.write_text("{{ response }} {{ criterion }}")
-    judges = [{"name": None}, {"name": None, "prompt": own}, {"name": SMALL}]
+    judges = [{"name": None}, {"name": None, "prompt": own}, {"name": SMALL_MODEL}]
     verdicts = [evaluate(RUBRIC[:1], **judge)[0].verdict for judge in judges]
     assert [(verdict.status, verdict.probability) for verdict in verdicts] == [
         ("unmet", 0.4286),
@@ -237,7 +238,7 @@ def test_criteria_are_read_together_unless_one_may_spare_the_rest(
         return [Answer([0.1, 0.9], Usage())] * len(questions)
 
     monkeypatch.setattr(model, "probabilities", refusing)
-    judge = Judge(f"local:{SMALL}", cache=False, options={"stop_early": stop_early})
+    judge = Judge(f"local:{SMALL_MODEL}", cache=False, options={"stop_early": stop_early})
     assert judge.grade("Paris", [f"Names city {n}" for n in range(10)]).passed is False
     assert sizes == passes
 
@@ -252,7 +253,7 @@ def test_one_task_is_finished_before_the_next_is_read(model, monkeypatch):
     monkeypatch.setattr(model, "probabilities", refusing)
     rubric = [f"Names city {n}" for n in range(20)]
     tasks = [{"response": f"answer {n}", "rubric": rubric} for n in range(4)]
-    Judge(f"local:{SMALL}", cache=False).grade_many(tasks)
+    Judge(f"local:{SMALL_MODEL}", cache=False).grade_many(tasks)
     assert [len(list(passes)) for _, passes in groupby(read)] == [3] * 4
 
 
@@ -323,7 +324,7 @@ def test_a_missing_folder_stops_the_run(tmp_path):
 
 
 def test_missing_weights_are_never_made_up(tmp_path):
-    folder = shutil.copytree(fetch(find_source(SMALL)), tmp_path / "model")
+    folder = shutil.copytree(fetch(find_source(SMALL_MODEL)), tmp_path / "model")
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps({**config, "num_hidden_layers": 31}))
     assert "lack some weights" in fault_of(name=str(folder)).message
