@@ -85,7 +85,10 @@ lint: .venv/.dev
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --override-channels -c conda-forge "$(PACKAGE)"
 	touch $@
 
+# One file a call: several at once need a listing of the commit, which some mirrors lack.
 .servers/model/.fetched: | .venv/.dev
-	$(BIN)/hf download $(TINY_MODEL) config.json generation_config.json model.safetensors \
-		special_tokens_map.json tokenizer.json tokenizer_config.json --local-dir $(@D) --quiet
+	for file in config.json generation_config.json model.safetensors special_tokens_map.json \
+		tokenizer.json tokenizer_config.json; do \
+		$(BIN)/hf download $(TINY_MODEL) $$file --local-dir $(@D) --quiet || exit; \
+	done
 	touch $@
