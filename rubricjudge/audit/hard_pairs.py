@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import multimode
 
 from rubricjudge.audit.labels.drawing import disputed
-from rubricjudge.audit.labels.join import Catalog, Joined, Key
+from rubricjudge.audit.labels.join import Catalog, Joined
 from rubricjudge.audit.labels.picked import HARD_PAIRS, RANDOM_DRAW, is_picked, pick_of
 from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.audit.labels.verdicts import Verdicts
@@ -12,7 +12,6 @@ from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.display.text import counted
 from rubricjudge.scoring.comparison.paired import LEVEL, Gap, grouped, p_value
-from rubricjudge.scoring.grouping import cluster_of
 
 _WHY = "the labels are on hard pairs, and no random sample"
 
@@ -74,7 +73,9 @@ def _head_to_head(judges: Sequence[Verdicts], catalog: Catalog, joined: Joined) 
         return ""
     leads = {key: (two[0] == truth[key]) - (two[1] == truth[key]) for key, two in differing.items()}
     wins = [sum(lead == way for lead in leads.values()) for way in (1, -1)]
-    groups = grouped([Gap(_unit(catalog, key), (lead, lead)) for key, lead in leads.items()])
+    groups = grouped(
+        [Gap(catalog.entry(*key[:2]).group(None), (lead, lead)) for key, lead in leads.items()]
+    )
     # Any two of the judges could have come out best, so the test is corrected for that choice.
     choices = len(judges) * (len(judges) - 1) / 2
     is_clear = choices * p_value(groups) <= LEVEL
@@ -105,8 +106,3 @@ def _is_even_handed(judges: Sequence[Verdicts], joined: Joined) -> bool:
     )
     picks = {pick_of(label) for each in joined.matched.values() for label in each}
     return picks == {"disagree"} and asked <= differing
-
-
-def _unit(catalog: Catalog, key: Key) -> str:
-    task = catalog.entry(*key[:2]).task
-    return cluster_of(task) if task else f"id {key[0]}"

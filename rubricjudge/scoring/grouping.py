@@ -18,7 +18,11 @@ _MOST_GROUPS = 20
 
 def cluster_of(task: Task) -> str:
     """The task's group, or else its id. Tasks in one cluster aren't independent."""
-    return f"id {task.id}" if task.group is None else f"group {task.group}"
+    return cluster(task.id, task.group)
+
+
+def cluster(id: str, group: str | None) -> str:
+    return f"id {id}" if group is None else f"group {group}"
 
 
 def group_names(task: Task, by: str) -> set[str]:

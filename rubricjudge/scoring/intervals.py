@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 Interval = tuple[float, float]
 
-_Z = 1.959963984540054
+Z = 1.959963984540054
 # A standard error below this is floating-point noise.
 NOISE = 1e-10
 # Brown, Cai and DasGupta (2001) correct Wilson's interval within this many events of an end.
@@ -72,7 +72,7 @@ def score_interval(spread: Spread, scale: Interval, most: float = inf) -> Interv
     if error < NOISE:
         return unvaried_interval(value, groups, scale)
     room = max(0.0, (value - floor) * (ceiling - value))
-    size = max(groups, min(most, room * (_Z / (spread.t() * error)) ** 2))
+    size = max(groups, min(most, room * (Z / (spread.t() * error)) ** 2))
     share = min(1.0, max(0.0, (value - floor) / (ceiling - floor)))
     return (
         floor + (ceiling - floor) * _wilson_lower(share, size),
@@ -85,12 +85,12 @@ def unvaried_interval(value: float, groups: float, scale: Interval) -> Interval:
 
     Wilson's upper limit for 0 in n, z^2 / (n + z^2), bounds the share of groups that could differ.
     """
-    unseen = _Z**2 / (groups + _Z**2)
+    unseen = Z**2 / (groups + Z**2)
     return value - unseen * (value - scale[0]), value + unseen * (scale[1] - value)
 
 
 def _wilson_lower(share: float, size: float) -> float:
-    k, events = _Z**2 / size, share * size
+    k, events = Z**2 / size, share * size
     lower = (share + k / 2 - sqrt(k * share * (1 - share) + k * k / 4)) / (1 + k)
     if share < 1 and 0 < round(events, 9) <= _FEW_EVENTS:  # Poisson's limit covers better here.
         lower = min(lower, _poisson_lower(events) / size)

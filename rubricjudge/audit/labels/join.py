@@ -25,7 +25,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.hashing import cache_key
 from rubricjudge.model.label import Label, response_hash
 from rubricjudge.model.task import Task
-from rubricjudge.scoring.grouping import cluster_of
+from rubricjudge.scoring.grouping import cluster, cluster_of
 
 Key = tuple[str, int | None, str]  # a task's id, its sample and a criterion's id
 Vote = tuple[str | None, float]  # a rater and a value in 0..1
@@ -83,7 +83,7 @@ class Entry:
         """Its cluster, for intervals. A group that a table states serves if it has none."""
         if self.task is not None and (self.task.group is not None or stated is None):
             return cluster_of(self.task)
-        return f"id {self.id}" if stated is None else f"group {stated}"
+        return cluster(self.id, stated)
 
     def add(self, criterion: Criterion) -> None:
         self.criteria[criterion.id] = criterion

@@ -8,6 +8,8 @@ from rubricjudge.audit.wording import LONGEST_NAME, shortened
 from rubricjudge.display.text import Rows, number, one_line
 
 MOST_ROWS = 12
+MOST_DISAGREEMENTS = 5
+LONGEST_REASON = 220
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from rubricjudge.audit.results import Disagreement, Humans, JudgeAudit, TaskAgreement
-from rubricjudge.audit.tables.cells import Block, cut, figure_row, more_in_json, value_text
+from rubricjudge.audit.tables.cells import (
+    LONGEST_REASON,
+    MOST_DISAGREEMENTS,
+    Block,
+    cut,
+    figure_row,
+    more_in_json,
+    value_text,
+)
 from rubricjudge.audit.trust import usual_outcome
 from rubricjudge.display.text import counted, dollars, number, one_line
 
@@ -30,8 +38,6 @@ _ONLY_WHERE_THEY_APPLY = (
     "auroc",
     "calibration_error",
 )
-_MOST_DISAGREEMENTS = 5
-_LONGEST_REASON = 220
 
 
 def judge_blocks(judge: JudgeAudit, humans: Humans, by_people: bool, last: str) -> Iterator[Block]:
@@ -119,17 +125,17 @@ def disagreement_blocks(
     found: Sequence[Disagreement], whose: str, by_people: bool
 ) -> Iterator[Block]:
     rows, side = [], _side(by_people)
-    for each in found[:_MOST_DISAGREEMENTS]:
+    for each in found[:MOST_DISAGREEMENTS]:
         task = each.task_id if each.sample is None else f"{each.task_id}#{each.sample}"
         rows.append(["Task", one_line(task)])
-        rows.append(["  Criterion", cut(each.text, _LONGEST_REASON)])
-        reason = f": {cut(each.reason, _LONGEST_REASON)}" if each.reason else ""
+        rows.append(["  Criterion", cut(each.text, LONGEST_REASON)])
+        reason = f": {cut(each.reason, LONGEST_REASON)}" if each.reason else ""
         rows.append(["  Judge", answer_text(each.judge) + reason])
-        reason = f": {cut(each.rater_reasons[0], _LONGEST_REASON)}" if each.rater_reasons else ""
+        reason = f": {cut(each.rater_reasons[0], LONGEST_REASON)}" if each.rater_reasons else ""
         rows.append([f"  {side}", ", ".join(map(answer_text, each.labels)) + reason])
     if found:
         title = counted(len(found), "disagreement") + whose
-        yield Block(title, rows, note=more_in_json(len(found) - _MOST_DISAGREEMENTS))
+        yield Block(title, rows, note=more_in_json(len(found) - MOST_DISAGREEMENTS))
 
 
 def answer_text(value: float) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from rubricjudge.audit.tables.breakdowns import field_blocks, length_blocks
 from rubricjudge.audit.tables.cells import (
+    LONGEST_REASON,
+    MOST_DISAGREEMENTS,
     Block,
     cut,
     figure_row,
@@ -15,9 +17,6 @@ from rubricjudge.audit.whole_tasks import TaskDisagreement, WholeTaskJudge, Whol
 from rubricjudge.display.text import counted, number, one_line, span
 
 TITLES = {"macro_f1": "macro-F1", "auroc": "AUROC", "spearman": "Spearman correlation"}
-
-_MOST_DISAGREEMENTS = 5
-_LONGEST_REASON = 220
 
 
 def whole_blocks(
@@ -118,17 +117,17 @@ def _coverage_rows(judge: WholeTaskJudge, whole: WholeTasks) -> Iterator[list[st
 
 def _disagreements(judge: WholeTaskJudge, whole: WholeTasks, whose: str) -> Iterator[Block]:
     rows = []
-    for each in judge.disagreements[:_MOST_DISAGREEMENTS]:
+    for each in judge.disagreements[:MOST_DISAGREEMENTS]:
         task = each.task_id if each.sample is None else f"{each.task_id}#{each.sample}"
         rows.append(["Task", one_line(task)])
-        reason = f": {cut(each.reason, _LONGEST_REASON)}" if each.reason else ""
+        reason = f": {cut(each.reason, LONGEST_REASON)}" if each.reason else ""
         rows.append(["  Judge", outcome_text(each) + reason])
-        reason = f": {cut(each.rater_reasons[0], _LONGEST_REASON)}" if each.rater_reasons else ""
+        reason = f": {cut(each.rater_reasons[0], LONGEST_REASON)}" if each.rater_reasons else ""
         rows.append(["  Labels", labels_text(each, whole) + reason])
     if rows:
         count = len(judge.disagreements)
         title = f"{counted(count, 'disagreement')} on whole tasks, worst first{whose}"
-        yield Block(title, rows, note=more_in_json(count - _MOST_DISAGREEMENTS))
+        yield Block(title, rows, note=more_in_json(count - MOST_DISAGREEMENTS))
 
 
 def outcome_text(each: TaskDisagreement) -> str:

@@ -22,7 +22,7 @@ from rubricjudge.reports.html.parts import (
 )
 from rubricjudge.reports.html.whole import whole_parts
 
-_MOST_DISAGREEMENTS = 200
+MOST_DISAGREEMENTS = 200
 _MODEL_LABELLED = "This set is model-labelled: the figures are agreement with a model, not people."
 
 
@@ -46,7 +46,7 @@ def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None
             for block in tables
             if not block.plot
         ],
-        most=_MOST_DISAGREEMENTS,
+        most=MOST_DISAGREEMENTS,
         counted=counted,
         has_tasks=False,
         **(whole_parts(whole, audit.focus) if whole else _criteria_parts(audit)),

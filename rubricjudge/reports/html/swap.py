@@ -7,12 +7,10 @@ from rubricjudge.audit.swap.report import SwapAudit, in_focus
 from rubricjudge.audit.swap.results import Swap
 from rubricjudge.audit.tables.cells import Block, figure_row
 from rubricjudge.display.text import LABELS, counted
-from rubricjudge.reports.html.audit import plotted
+from rubricjudge.reports.html.audit import MOST_DISAGREEMENTS, plotted
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import Table, Tile, columns, listing
 from rubricjudge.scoring.comparison.results import signed
-
-_MOST_DISAGREEMENTS = 200
 
 
 def swap_page(audit: SwapAudit) -> bytes:
@@ -34,7 +32,7 @@ def swap_page(audit: SwapAudit) -> bytes:
         overview=audit.swaps[1:] and _table(tables.overview_block(audit.swaps, audit.baseline)),
         sections=sections,
         judges=[*map(_table, tables.judge_blocks(audit.judges, audit.notes))],
-        most=_MOST_DISAGREEMENTS,
+        most=MOST_DISAGREEMENTS,
         counted=counted,
         has_tasks=False,
     )

@@ -28,46 +28,58 @@ class Pairs:
     def __init__(
         self, pairs: Sequence[Pair], rule: Scoring, groups: Sequence[Sequence[Pair]] = ()
     ) -> None:
-        self._pairs, self._rule, self._groups = pairs, rule, groups or [pairs]
+        self._tasks = len(pairs)
+        self._all = {metric: _rows(pairs, metric, rule) for metric in ("pass_rate", "score")}
+        self._groups = {
+            metric: [*filter(None, [_rows(group, metric, rule) for group in groups] or [rows])]
+            for metric, rows in self._all.items()
+        }
+        self._is_of_groups = len(groups) > 1
 
     def change(self) -> Change:
         passes, scores = self.gaps("pass_rate"), self.gaps("score")
         own = zip(self._own_figures("pass_rate"), self._own_figures("score"), strict=True)
         a, b = (Side(pass_rate=pass_rate, score=score) for pass_rate, score in own)
         return Change(
-            tasks=len(self._pairs),
+            tasks=self._tasks,
             pass_rate=paired_figure(passes) if passes else None,
             score=paired_figure(scores) if scores else None,
             a=a,
             b=b,
-            pass_rate_tasks=len(self._rows(self._pairs, "pass_rate")),
-            score_tasks=len(self._rows(self._pairs, "score")),
+            pass_rate_tasks=len(self._all["pass_rate"]),
+            score_tasks=len(self._all["score"]),
         )
 
     def gaps(self, metric: str) -> list[Gap]:
         """Their weighted mean is B's figure minus A's, and their weights average 1."""
-        groups = [rows for pairs in self._groups if (rows := self._rows(pairs, metric))]
+        groups = self._groups[metric]
         size = sum(map(len, groups)) / (len(groups) or 1)
         return [gap for rows in groups for gap in _gaps(rows, size)]
 
     def _own_figures(self, metric: str) -> list[Figure | None]:
-        sides: tuple[list[Mean], list[Mean]] = [], []
-        for pairs in self._groups:
-            for means in sides:
-                means.append(Mean())
-            for unit, *values in self._rows(pairs, metric):
-                for means, value in zip(sides, values, strict=True):
-                    means[-1].add(unit, value.bounds, weight=value.weight)
-        return [(Mean.of_means(means) if means[1:] else means[0]).figure() for means in sides]
+        groups = self._groups[metric]
+        if not groups:
+            return [None, None]
+        sides = zip(*map(_means, groups), strict=True)
+        return [(Mean.of_means(each) if self._is_of_groups else each[0]).figure() for each in sides]
 
-    def _rows(self, pairs: Sequence[Pair], metric: str) -> list[_Row]:
-        rows = [
-            (unit, value_of(a[metric], metric, self._rule), value_of(b[metric], metric, self._rule))
-            for unit, a, b in pairs
-            if metric in a and metric in b
-        ]
-        # As in a summary, a tag that only ever marks penalties is scored on those.
-        return self._rows(pairs, "penalty_score") if metric == "score" and not rows else rows
+
+def _rows(pairs: Sequence[Pair], metric: str, rule: Scoring) -> list[_Row]:
+    rows = [
+        (unit, value_of(a[metric], metric, rule), value_of(b[metric], metric, rule))
+        for unit, a, b in pairs
+        if metric in a and metric in b
+    ]
+    # As in a summary, a tag that only ever marks penalties is scored on those.
+    return _rows(pairs, "penalty_score", rule) if metric == "score" and not rows else rows
+
+
+def _means(rows: Sequence[_Row]) -> tuple[Mean, Mean]:
+    before, after = Mean(), Mean()
+    for unit, a, b in rows:
+        before.add(unit, a.bounds, weight=a.weight)
+        after.add(unit, b.bounds, weight=b.weight)
+    return before, after
 
 
 def _gaps(rows: Sequence[_Row], total: float) -> list[Gap]:

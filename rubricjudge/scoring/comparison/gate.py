@@ -41,7 +41,7 @@ def gate(
         reason += (
             ". The smallest fall that the test could have caught, 4 times in 5, is "
             + amount(smallest, metric)
-            + ", if it were spread over the groups" * _is_grouped(gaps)
+            + ", if it were spread over the groups" * is_grouped(gaps)
             + ", which is more than A had to lose" * (smallest > room)
         )
     return Gate(
@@ -69,7 +69,7 @@ def _decide(
     interval = f"95% interval {signed(figure.ci95, metric)}"
     if is_fall(gaps, margin):
         return "regression", f"a regression: the {name} fell{beyond} ({interval})"
-    worst = settled(gaps, best=False)
+    worst = at_worst(gaps)
     if is_fall(worst, margin):
         hiding = counted(unknown, "unknown verdict")
         return "cant_tell", f"{hiding} could hide a regression; grade those, and compare again"
@@ -90,9 +90,9 @@ def is_fall(gaps: Sequence[Gap], margin: float = 0.0, level: float = LEVEL) -> b
     return is_lower and p_value(groups, -margin) <= level
 
 
-def settled(gaps: Sequence[Gap], *, best: bool) -> list[Gap]:
-    """The gaps if every unknown verdict went B's way, or if every one went against it."""
-    return [gap._replace(bounds=(gap.bounds[best],) * 2) for gap in gaps]
+def at_worst(gaps: Sequence[Gap]) -> list[Gap]:
+    """The gaps if every unknown verdict went against B."""
+    return [gap._replace(bounds=(gap.bounds[0],) * 2) for gap in gaps]
 
 
 def too_few(gaps: Sequence[Gap], margin: float = 0.0) -> str:
@@ -103,18 +103,18 @@ def too_few(gaps: Sequence[Gap], margin: float = 0.0) -> str:
     else:
         apart = [gap._replace(unit=str(place)) for place, gap in enumerate(gaps)]
         is_few = effective_groups(size for size, _, _ in groups) < _FEW_GROUPS
-        is_open = is_few and _is_grouped(gaps) and is_fall(apart, margin)
-    noun = "groups" if _is_grouped(gaps) else "tasks"
+        is_open = is_few and is_grouped(gaps) and is_fall(apart, margin)
+    noun = "groups" if is_grouped(gaps) else "tasks"
     return f"so few {noun} can't tell ({_units(gaps)})" if is_open else ""
 
 
-def _is_grouped(gaps: Sequence[Gap]) -> bool:
+def is_grouped(gaps: Sequence[Gap]) -> bool:
     return len({gap.unit for gap in gaps}) < len(gaps)
 
 
 def _units(gaps: Sequence[Gap]) -> str:
     groups = grouped(gaps)
-    if not _is_grouped(gaps):
+    if not is_grouped(gaps):
         return counted(len(gaps), "task")
     effective = round(effective_groups(size for size, _, _ in groups))
     uneven = f", so uneven that they count as {effective:,}" if effective < len(groups) / 2 else ""
@@ -122,6 +122,6 @@ def _units(gaps: Sequence[Gap]) -> str:
 
 
 def _cure(gaps: Sequence[Gap]) -> str:
-    if not _is_grouped(gaps):
+    if not is_grouped(gaps):
         return "compare more tasks"
     return "add groups or, if the tasks in one are independent, take their `group` away"

@@ -12,7 +12,7 @@ from rubricjudge.scoring.attempts import samples_needed
 from rubricjudge.scoring.comparison.aggregation import shared_rule
 from rubricjudge.scoring.comparison.change import Pair, Pairs
 from rubricjudge.scoring.comparison.confounders import missing_samples, some, warnings
-from rubricjudge.scoring.comparison.gate import gate, is_fall, settled, too_few
+from rubricjudge.scoring.comparison.gate import at_worst, gate, is_fall, is_grouped, too_few
 from rubricjudge.scoring.comparison.results import (
     Change,
     Comparison,
@@ -24,7 +24,7 @@ from rubricjudge.scoring.comparison.results import (
 )
 from rubricjudge.scoring.comparison.side import Average, CriterionKey, Run
 from rubricjudge.scoring.figures import Figure
-from rubricjudge.scoring.grouping import NO_GROUP
+from rubricjudge.scoring.grouping import NO_GROUP, cluster
 
 _DIGITS = 12  # a difference beyond this many decimal places is rounding error
 # The level at which an unasked score fails the gate, so that two tests stay under 5% false alarms.
@@ -112,17 +112,18 @@ class Pairing:
         if direction(figure):
             return ""
         mirrored = [gap._replace(bounds=(-gap.bounds[1], -gap.bounds[0])) for gap in gaps]
-        if any(is_fall(settled(each, best=False)) for each in (gaps, mirrored)):
+        if any(is_fall(at_worst(each)) for each in (gaps, mirrored)):
             return "Unknown verdicts leave it open"
         if few := too_few(gaps) or too_few(mirrored):
-            is_grouped = len({gap.unit for gap in gaps}) < len(gaps)
-            return few[0].upper() + few[1:] if is_grouped else f"No clear difference, as {few}"
+            return (
+                few[0].upper() + few[1:] if is_grouped(gaps) else f"No clear difference, as {few}"
+            )
         return ""
 
     def _pair(self, id: str) -> Pair:
         a, b = self._a.entries[id], self._b.entries[id]
         group = b.group if a.group is None else a.group
-        return Pair(f"id {id}" if group is None else f"group {group}", a.whole, b.whole)
+        return Pair(cluster(id, group), a.whole, b.whole)
 
     def _breakdown(self) -> tuple[str | None, dict[str, list[Pair]]]:
         stored = {rule.by for rule in self._rules}

@@ -9,6 +9,7 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.scoring.comparison.ranking.entrant import Entrant
 from rubricjudge.scoring.comparison.side import Entry
+from rubricjudge.scoring.grouping import cluster
 
 # What tasks can be matched by, given an id and its entry. None means that a task has no such key.
 _KEYS: dict[str, Callable[[str, Entry], Hashable]] = {
@@ -76,7 +77,7 @@ def _by_key(runs: Sequence[Entrant], name: str) -> Match:
 def _shared(runs: Sequence[Entrant], ids: tuple[str, ...]) -> Shared:
     groups = (run.entries[id].group for run, id in zip(runs, ids, strict=True))
     group = next((group for group in groups if group is not None), None)
-    return Shared(f"id {ids[0]}" if group is None else f"group {group}", ids)
+    return Shared(cluster(ids[0], group), ids)
 
 
 def _why_unmatched(runs: Sequence[Entrant], is_ambiguous: bool) -> str:

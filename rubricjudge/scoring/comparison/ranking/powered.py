@@ -10,17 +10,16 @@ The residual is people - slope * judge, and the last term is 0 for a task with n
 
 from collections.abc import Mapping, Sequence
 from math import fsum
-from statistics import NormalDist, fmean, variance
+from statistics import fmean, variance
 from typing import NamedTuple
 
 from rubricjudge.scoring.comparison.aggregation import Value
 from rubricjudge.scoring.comparison.ranking.ranks import Evidence, LabelError
 from rubricjudge.scoring.comparison.ranking.values import unit_sums
 from rubricjudge.scoring.figures import Figure, Mean
+from rubricjudge.scoring.intervals import Z
 from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point, judge_weight, powered_mean
 from rubricjudge.scoring.rules import clipped
-
-_Z = NormalDist().inv_cdf(0.975)
 
 # Each task's unit, and its figures by the judge and by people.
 Points = Sequence[tuple[str, Point]]
@@ -66,7 +65,7 @@ def _from_sample(points: Points, sizes: Mapping[str, int]) -> tuple[Figure, Evid
     for unit, pull in zip(units, pulls, strict=True):
         by_unit[unit] += pull / len(points)
     seen = variance(residuals) * (1 / len(residuals) - 1 / len(points))
-    below, above = (max(seen, (margin / _Z) ** 2) for margin in _margins(on_these_tasks))
+    below, above = (max(seen, (margin / Z) ** 2) for margin in _margins(on_these_tasks))
     unseen = below - seen, above - seen
     error = LabelError([*by_unit.values()], unseen, max(below, above), len(residuals))
     evidence = Evidence(unit_sums(values, sizes), (low + high) / 2, error)
@@ -91,7 +90,7 @@ def _with_tasks_error(figure: Figure, error: LabelError, points: Points) -> Figu
     filled = _figure([(u, Value(p.people or (p.judge, p.judge))) for u, p in points])
     seen = fsum(deviation**2 for deviation in error.deviations)
     below, above = (
-        max(_Z * (seen + unseen) ** 0.5, *least)
+        max(Z * (seen + unseen) ** 0.5, *least)
         for unseen, *least in zip(error.unseen, _margins(filled), _margins(figure), strict=True)
     )
     (low, high), floor = figure.bounds, min(point.floor for _, point in points)
