@@ -19,6 +19,7 @@ from rubricjudge.judging.files.gaps import changed
 from rubricjudge.judging.inputs import JudgeInput, Origin, VerdictResult
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.prompting.examples import as_guidelines
+from rubricjudge.judging.prompting.lessons import Lessons
 from rubricjudge.judging.scheduler import Scheduler
 from rubricjudge.judging.sharing import SharedPrefixes
 from rubricjudge.judging.telemetry import traced
@@ -37,7 +38,7 @@ from rubricjudge.scoring.rules import make_grade
 TaskLike = Task | Mapping[str, Any]
 
 # What a grade's `judge` holds besides its evaluator's settings. These are in no cache key.
-ADDED_SETTINGS = ("show_prompt", "examples_sha256", "conversation", "preset")
+ADDED_SETTINGS = ("show_prompt", "examples_sha256", "lessons_sha256", "conversation", "preset")
 
 _log = logging.getLogger("rubricjudge")
 
@@ -51,11 +52,16 @@ class Grader:
         self.settings = {**evaluator.settings, **view_of(options), **about}
         self._evaluator, self._options = evaluator, options
         self._examples = as_guidelines(options.examples)
+        self._lessons = Lessons(options.lessons)
         self._scheduler = Scheduler(evaluator, stop_early=options.stop_early)
         self._prefixes = self.shared_prefixes()
 
     def shared_prefixes(self) -> SharedPrefixes:
         return SharedPrefixes(lambda task: self._inputs(self._as_judged(task)))
+
+    def gradable(self, tasks: Iterable[TaskLike]) -> Iterator[Task]:
+        """Each task, checked, also against this judge's lessons."""
+        return self._lessons.matched_with(gradable(tasks, self._options))
 
     def grade_all(
         self,
@@ -130,10 +136,13 @@ class Grader:
 
     def _inputs(self, task: Task) -> JudgeInput:
         origin = origin_of(task, self.settings)
+        inputs = origin.inputs
+        if self._lessons.hashes:
+            inputs = replace(inputs, rubric=tuple(map(self._lessons.taught, inputs.rubric)))
         if not (origin.files or origin.examples):
-            return origin.inputs
+            return inputs
         guidelines = "\n\n".join(filter(None, (task.guidelines, self._examples))) or None
-        return replace(origin.inputs, guidelines=guidelines, origin=origin)
+        return replace(inputs, guidelines=guidelines, origin=origin)
 
     def _lookup(
         self, inputs: JudgeInput, judged: Sequence[Criterion], run_state: RunState
@@ -197,9 +206,12 @@ class Grader:
 
 def view_of(options: Options) -> dict[str, Any]:
     """The settings that decide what every judge of a task is shown."""
-    examples = {"examples_sha256": digest(as_guidelines(options.examples))}
-    whole = {"conversation": True} if options.conversation else {}
-    return {"show_prompt": options.show_prompt, **(examples if options.examples else {}), **whole}
+    if_used = {
+        "examples_sha256": options.examples and digest(as_guidelines(options.examples)),
+        "lessons_sha256": Lessons(options.lessons).hashes,
+        "conversation": options.conversation,
+    }
+    return {"show_prompt": options.show_prompt, **{k: v for k, v in if_used.items() if v}}
 
 
 def origin_of(task: Task, settings: Mapping[str, Any]) -> Origin:

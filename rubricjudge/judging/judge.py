@@ -13,7 +13,7 @@ from rubricjudge.backends.calls import ChatFunction
 from rubricjudge.backends.loop import Flow, awaiting, blocking
 from rubricjudge.judging.build import build_grader
 from rubricjudge.judging.config import BaseUrl, JudgeConfig, overridden
-from rubricjudge.judging.grader import Grader, TaskLike, gradable
+from rubricjudge.judging.grader import Grader, TaskLike
 from rubricjudge.judging.judge_file import read_judge_file, write_judge_file
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.presets import CriteriaPerCall
@@ -419,12 +419,12 @@ class Judge:
         self._graders = {os.getpid(): build_grader(self._config)}
 
     def _all_at_once(self, tasks: Iterable[TaskLike]) -> Flow[Grade]:
-        checked = list(gradable(tasks, self._config.options))
+        checked = list(self.grader().gradable(tasks))
         order = shared_contexts_together(checked) or range(len(checked))
         return self._in_order((checked[position] for position in order), order)
 
     def _as_they_come(self, tasks: Iterable[TaskLike]) -> Flow[Grade]:
-        checked = gradable(tasks, self._config.options)
+        checked = self.grader().gradable(tasks)
         return self._in_order(checked, is_lazy=not isinstance(tasks, list | tuple))
 
     def _in_order(

@@ -14,6 +14,7 @@ from pydantic import Field, field_validator
 
 from rubricjudge.judging.fit import Fit
 from rubricjudge.judging.prompting.examples import Example
+from rubricjudge.judging.prompting.lessons import Lesson
 from rubricjudge.model.base import Frozen, located, validate_keys
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Scoring
@@ -94,6 +95,9 @@ class Options(Frozen):
     )
     examples: Annotated[tuple[Example, ...], Scope.TASK] = Field(
         default=(), description="Worked examples: each a criterion, response, verdict and reason."
+    )
+    lessons: Annotated[dict[str, Lesson], Scope.TASK] = Field(
+        default_factory=dict, description="Notes and examples for single criteria, by their text."
     )
     fit: Annotated[Fit | None, Scope.GROUP] = Field(
         default=None, description="A threshold and calibration for probabilities, from `fit_judge`."

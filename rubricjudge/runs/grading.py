@@ -125,7 +125,7 @@ class GradingRun:
             self._batches = rounds.BatchRun(self._config, self._grader, self.state, say)
 
     def estimate(self, tasks: Iterable[TaskLike], show_request: bool = False) -> Estimate:
-        checked, batches = gradable(tasks, self._config.options), self._batches
+        checked, batches = self._grader.gradable(tasks), self._batches
         if not show_request:
             return estimate(self._grader, checked, batch=batches is not None)
         finder = FirstRequestFinder(self._config, self._grader, batches.row if batches else None)
@@ -134,7 +134,7 @@ class GradingRun:
 
     def prepare(self, tasks: Spool[Task] | list[Task]) -> None:
         """Validate the whole input before any money is spent, then run any batches."""
-        order = shared_contexts_together(gradable(tasks, self._config.options))
+        order = shared_contexts_together(self._grader.gradable(tasks))
         self._tasks, self.total = tasks, len(tasks)
         if self._batches:
             self._batches.fill_cache(tasks)
@@ -143,7 +143,7 @@ class GradingRun:
 
     def feed(self, tasks: Iterable[Task]) -> Feed:
         """In place of `prepare`, for tasks that arrive while the run goes on."""
-        return Feed(gradable(tasks, self._config.options))
+        return Feed(self._grader.gradable(tasks))
 
     @contextmanager
     def grades(self, tasks: Iterable[Task | Future[None]] | None = None) -> Iterator[Finishing]:

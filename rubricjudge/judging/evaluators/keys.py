@@ -5,6 +5,7 @@ from typing import Any
 
 from rubricjudge.judging.inputs import JudgeInput, Origin
 from rubricjudge.judging.prompting.conversation import conversation, is_only_text
+from rubricjudge.judging.prompting.lessons import description_in_keys
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import cache_key
 
@@ -26,7 +27,7 @@ def verdict_key(settings: Settings, of_input: str, criterion: Criterion) -> str:
     """
     weight = criterion.weight if settings.get("show_weights") else criterion.weight < 0
     levels = list((criterion.levels or {}).items())
-    described = (criterion.description, criterion.level_descriptions)
+    described = (description_in_keys(criterion), criterion.level_descriptions)
     more = described if any(described) else ()
     return cache_key(of_input, criterion.text, criterion.path, levels, weight, *more)
 

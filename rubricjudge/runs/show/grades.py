@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from rubricjudge.backends.cache import CacheChoice, folder_of
 from rubricjudge.judging.conditions import conditions_of
 from rubricjudge.judging.grader import origin_of
+from rubricjudge.judging.prompting.lessons import keyed
 from rubricjudge.model.base import brief, number_as_text
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -104,8 +105,9 @@ def _parts(
         if why := _why_no_call(grade, asked, answer):
             yield _part(criterion.id, place, asked, Vote(answer, {}), Found(note=why))
             continue
+        taught = keyed(asked, grade.judge.get("lessons_sha256", {}))
         for vote in votes_in(answer, grade.judge):
-            yield _part(criterion.id, place, asked, vote, _find(vote, asked, finder))
+            yield _part(criterion.id, place, asked, vote, _find(vote, taught, finder))
 
 
 def _why_no_call(grade: Grade, criterion: Criterion, verdict: Verdict) -> str | None:
