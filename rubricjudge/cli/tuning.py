@@ -90,7 +90,7 @@ def _cascade_of(first: Grade, second: Grade, path: Path, sources: list[Path]) ->
     if config.confidence is None or len(config.members) != 2:
         raise another
     whole = config.resolved().options
-    shown = {"show_prompt": whole.show_prompt, "examples": whole.examples}
+    shown = {name: getattr(whole, name) for name in ("show_prompt", "examples", "lessons")}
     for member, grade, source in zip(config.members, (first, second), sources, strict=True):
         differing = _differences(member.with_options(**shown), grade.judge)
         if path.exists() and "model" in differing:

@@ -10,7 +10,6 @@ from rubricjudge.formats.readers.records import Record
 from rubricjudge.formats.rows import grade_table
 from rubricjudge.formats.tasks import tasks_from_records
 from rubricjudge.integrations.shared.cells import RubricChoice, plain
-from rubricjudge.judging.grader import gradable
 from rubricjudge.judging.judge import Judge
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
@@ -68,7 +67,7 @@ def grade_dataset(
     )
     run_state = RunState()
     with stage(
-        judge.config, enumerate(gradable(tasks, judge.config.options)), _tabulated, run_state
+        judge.config, enumerate(judge.grader().gradable(tasks)), _tabulated, run_state
     ) as graded:
         graded.context.execution_options.preserve_order = True
         result: Dataset = graded.materialize()

@@ -16,7 +16,7 @@ from rubricjudge.scoring.votes import chance_met
 _EDGE = 1e-6  # Keeps the logit finite: stored probabilities are rounded, and some are 0 or 1.
 _DECIDING = (
     *("model", "revision", "method", "params", "criteria_per_call"),
-    *("prompt_sha256", "examples_sha256", "show_prompt", "show_weights"),
+    *("prompt_sha256", "examples_sha256", "lessons_sha256", "show_prompt", "show_weights"),
 )
 
 

@@ -8,7 +8,7 @@ from rubricjudge.model.base import brief
 from rubricjudge.model.grade import Scoring
 from rubricjudge.scoring.comparison.side import Run
 
-_JUDGE_PROMPT = {"prompt_sha256", "examples_sha256"}
+_JUDGE_PROMPT = {"prompt_sha256", "examples_sha256", "lessons_sha256"}
 _IDS_SHOWN = 3
 
 
