@@ -98,10 +98,20 @@ class Request:
 
 
 class Question(NamedTuple):
-    """For a local model: a chat that ends with the user, and words that a reply may start with."""
+    """A chat that ends with the user, and words that a reply may start with."""
 
     turns: Sequence[str]
     words: Sequence[str]
+
+
+class Reading(NamedTuple):
+    """The probability of each of a question's words, and a local model's hidden states by layer.
+
+    A model that was stopped at a middle layer gives no `chances`.
+    """
+
+    chances: Sequence[float]
+    states: Mapping[int, Sequence[float]] = {}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rubricjudge.backends.budget import SpendingCap, budget_of
 from rubricjudge.backends.cache import CacheStore, open_cache
@@ -25,6 +25,10 @@ from rubricjudge.judging.grader import Grader, view_of
 from rubricjudge.judging.presets import find_preset
 from rubricjudge.judging.prompting.template import read_prompt_file
 from rubricjudge.model.errors import InputError
+
+if TYPE_CHECKING:
+    from rubricjudge.backends.local.backend import LocalBackend
+    from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,11 @@ def _judge(
                 "or give different functions different names"
             )
     else:
-        model = _model(config, resources, budget)
-        voters = [*cached_samples(model, resources.cache(config), options.samples)]
+        cache = resources.cache(config)
+        model = _model(config, resources, budget, cache)
+        if options.probe:
+            options.probe.validate_judge({**model.settings, **view})
+        voters = [*cached_samples(model, cache, options.samples)]
     if config.confidence is not None:
         whole: CachingEvaluator = Cascade(voters[0], voters[1], config.confidence)
     else:
@@ -104,19 +111,37 @@ def _judge(
     return CalibratedEvaluator(whole, options.fit, view) if options.fit else whole
 
 
-def _model(config: JudgeConfig, resources: Resources, budget: SpendingCap | None) -> Evaluator:
+def _model(
+    config: JudgeConfig, resources: Resources, budget: SpendingCap | None, cache: CacheStore | None
+) -> Evaluator:
     options, own_prompt = config.options, config.options.judge_prompt
     if options.examples and own_prompt and "guidelines" not in read_prompt_file(own_prompt):
         raise InputError(f"{own_prompt} has no {{{{ guidelines }}}}, where examples go; add it")
-    if config.kind != "embedded":
-        return build_chat_evaluator(config, resources, budget)
+    if config.kind == "embedded":
+        return WithoutTools(build_embedded(config, cache)[0])
+    if options.probe:
+        raise InputError(f"a probe is for the embedded judge, not {config.model}; remove it")
+    return build_chat_evaluator(config, resources, budget)
+
+
+def build_embedded(
+    config: JudgeConfig, cache: CacheStore | None
+) -> tuple["ProbabilityEvaluator", "LocalBackend"]:
+    from rubricjudge.backends.local.backend import LocalBackend
     from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator
 
+    options, probe = config.options, config.options.probe
     if options.samples > 1:
         raise InputError("the embedded judge answers the same each time; leave out samples")
-    name = (config.model or "").partition(":")[2] or None
-    return WithoutTools(
-        ProbabilityEvaluator(
-            name, explain=options.explain, prompt=own_prompt, stop_early=options.stop_early
-        )
+    if options.explain and probe:
+        raise InputError("a probe stops the model before it could write; leave out explain")
+    backend = LocalBackend(
+        (config.model or "").partition(":")[2] or None,
+        cache=cache,
+        layer=probe.layer if probe else None,
+        stop_early=options.stop_early,
     )
+    evaluator = ProbabilityEvaluator(
+        backend, explain=options.explain, prompt=options.judge_prompt, probe=probe
+    )
+    return evaluator, backend

@@ -16,7 +16,7 @@ from rubricjudge.scoring.votes import chance_met
 _EDGE = 1e-6  # Keeps the logit finite: stored probabilities are rounded, and some are 0 or 1.
 _DECIDING = (
     *("model", "revision", "method", "params", "criteria_per_call"),
-    *("prompt_sha256", "examples_sha256", "show_prompt", "show_weights"),
+    *("prompt_sha256", "examples_sha256", "show_prompt", "show_weights", "probe_sha256"),
 )
 
 
@@ -24,6 +24,11 @@ def logit(probability: float) -> float:
     """log(p / (1 - p)), with p kept just inside 0..1."""
     kept = min(max(probability, _EDGE), 1 - _EDGE)
     return math.log(kept / (1 - kept))
+
+
+def sigmoid(log_odds: float) -> float:
+    """1 / (1 + exp(-log_odds)), computed with tanh to avoid overflow."""
+    return 0.5 + math.tanh(log_odds / 2) / 2
 
 
 def fingerprint(settings: Mapping[str, Any]) -> str:
@@ -57,8 +62,8 @@ class Fit(Frozen):
     fitted_to: str | None = None
 
     def calibrated(self, probability: float) -> float:
-        """sigmoid(slope * logit(probability) + intercept), computed with tanh to avoid overflow."""
-        return round(0.5 + math.tanh((self.slope * logit(probability) + self.intercept) / 2) / 2, 8)
+        """sigmoid(slope * logit(probability) + intercept)."""
+        return round(sigmoid(self.slope * logit(probability) + self.intercept), 8)
 
     def applied(self, verdict: Verdict, criterion: Criterion) -> Verdict:
         """The verdict with its probability calibrated, and decided again by the threshold.

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from rubricjudge.judging.fit import Fit
+from rubricjudge.judging.probe import Probe
 from rubricjudge.judging.prompting.examples import Example
 from rubricjudge.model.base import Frozen, located, validate_keys
 from rubricjudge.model.errors import InputError
@@ -97,6 +98,9 @@ class Options(Frozen):
     )
     fit: Annotated[Fit | None, Scope.GROUP] = Field(
         default=None, description="A threshold and calibration for probabilities, from `fit_judge`."
+    )
+    probe: Probe | None = Field(
+        default=None, description="Weights that read the embedded judge's verdicts, from `align`."
     )
     inline_chars: Annotated[int, Flag("Tasks with files", "N"), Scope.TASK] = Field(
         default=24_000, ge=0, description="Past this many characters, tools read a task's files."

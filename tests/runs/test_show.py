@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from rubricjudge import Criterion, InputError, Judge, Task, load_grades, save_grades, show
-from rubricjudge.backends.calls import Answer
-from rubricjudge.judging.evaluators import probability
+from rubricjudge.backends.calls import Answer, Reading
+from rubricjudge.backends.local import backend
 from rubricjudge.model.usage import Usage
 from rubricjudge.runs.batch import submitter
 from rubricjudge.testing import FakeReply
@@ -220,16 +220,16 @@ def test_a_function():
 
 def test_the_embedded_judge_with_a_fit_that_overturns_it(monkeypatch):
     class Model:
-        def probabilities(self, questions):
+        def read(self, questions, **_):
             asked.extend(questions)
-            return [Answer([0.75, 0.25], Usage(calls=1)) for _ in questions]
+            return [Answer(Reading([0.75, 0.25]), Usage(calls=1)) for _ in questions]
 
         def write(self, turns, tokens):
             return Answer("It does.", Usage(calls=1))
 
     asked = []
     monkeypatch.setenv("RUBRICJUDGE_PRECISION", "full")
-    monkeypatch.setattr(probability, "_load", lambda *_: Model())
+    monkeypatch.setattr(backend, "_load", lambda *_: Model())
     ours = Judge("local", options={"explain": True, "fit": {"threshold": 0.9}})
     [verdict] = shown(ours.grade("apple", RUBRIC[:1]))
     assert (verdict.status, "chat template" in verdict.note) == ("unmet", True)

@@ -1,4 +1,4 @@
-"""A language model in this process: next-token probabilities and short replies.
+"""A language model in this process: next-token probabilities, hidden states and short replies.
 
 Importing this imports torch. Call it only through `worker.in_worker`: it isn't thread-safe.
 """
@@ -9,17 +9,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import huggingface_hub.utils.logging as hub_logging
 import torch
 import transformers
 import transformers.utils.logging as transformers_logging
 
-from rubricjudge.backends.calls import Answer, CallFailed, Question
+from rubricjudge.backends.calls import Answer, CallFailed, Question, Reading
 from rubricjudge.backends.local import int8
 from rubricjudge.backends.local.device import place, place_in_int8
 from rubricjudge.backends.local.download import Source, fetch, say
+from rubricjudge.backends.local.layers import Tap, probed_layers
 from rubricjudge.backends.local.precision import FULL
 from rubricjudge.backends.local.tokens import ChatTokens
 from rubricjudge.backends.local.tree import TokenTree, shared_length
@@ -31,6 +32,13 @@ _log = logging.getLogger("rubricjudge")
 
 # Reading a long prompt in steps bounds the memory that attention takes.
 _TOKENS_A_STEP = 512
+
+
+class _Output(NamedTuple):
+    """At a chat's last token. There are no logits if the model was stopped at a middle layer."""
+
+    logits: torch.Tensor | None
+    states: dict[int, list[float]]
 
 
 class LocalModel:
@@ -56,45 +64,67 @@ class LocalModel:
     def forget(self) -> None:
         self._read: list[int] = []
         self._cache: Any = transformers.DynamicCache()
+        self._stopped_at: int | None = None  # The cache lacks the layers after this one.
 
-    def probabilities(self, questions: Sequence[Question]) -> list[Answer[list[float]]]:
-        """For each question and each of its words, the probability that the reply starts so."""
+    def read(
+        self,
+        questions: Sequence[Question],
+        *,
+        with_states: bool = False,
+        stop_at: int | None = None,
+    ) -> list[Answer[Reading]]:
+        """For each question and each of its words, the probability that the reply starts so.
+
+        `with_states` adds the hidden states of the layers that suit a probe. `stop_at` gives that
+        layer's alone, and no probabilities.
+        """
+        layers = [stop_at] if stop_at else probed_layers(self._network) if with_states else []
+        tap = Tap(self._network, layers, stop_at)
         chats = [self.tokens.chat(turns) for turns, _ in questions]
         batches = [chats] if self._takes_trees else [[chat] for chat in chats]
-        read = [each for batch in batches for each in self._after(batch)]
+        read = [each for batch in batches for each in self._after(batch, tap)]
         return [
-            Answer(self._chances(logits, words), usage)
-            for (_, words), (logits, usage) in zip(questions, read, strict=True)
+            Answer(Reading([] if logits is None else self._chances(logits, words), states), usage)
+            for (_, words), ((logits, states), usage) in zip(questions, read, strict=True)
         ]
 
     def write(self, turns: Sequence[str], limit: int) -> Answer[str]:
         """Write the next turn by greedy decoding. A turn cut at `limit` tokens ends in `...`."""
         prompt = self.tokens.chat(turns)
-        [(logits, usage)] = self._after([prompt])
+        token, usage = self._likeliest(prompt)
         written: list[int] = []
         room = min(limit, self.context - len(prompt))
-        while (token := int(logits.argmax())) not in self._ends and len(written) < room:
+        while token not in self._ends and len(written) < room:
             written.append(token)
-            [(logits, _)] = self._after([prompt + written])
+            token, _ = self._likeliest(prompt + written)
         text = self.tokens.decode(written).strip() + ("" if token in self._ends else "...")
         return Answer(text, usage + Usage(output_tokens=len(written)))
+
+    def _likeliest(self, chat: list[int]) -> tuple[int, Usage]:
+        [((logits, _), usage)] = self._after([chat], Tap(self._network))
+        assert logits is not None
+        return int(logits.argmax()), usage
 
     def _chances(self, logits: torch.Tensor, words: Sequence[str]) -> list[float]:
         chances = logits.cpu().double().softmax(-1)
         return [float(chances[self.tokens.spellings(word)].sum()) for word in words]
 
     @torch.inference_mode()
-    def _after(self, chats: list[list[int]]) -> list[tuple[torch.Tensor, Usage]]:
-        """For each chat, the logits of the token that follows it."""
+    def _after(self, chats: list[list[int]], tap: Tap) -> list[tuple[_Output, Usage]]:
+        """For each chat, the logits of the token that follows it, and the tapped states."""
         self._validate_no_overflow(max(map(len, chats)))
+        if tap.stop_at != self._stopped_at:
+            self.forget()
+            self._stopped_at = tap.stop_at
         tree = TokenTree(chats)
         # The cache holds no logits, so each chat's last token is read even if it is cached.
         kept = min(shared_length(self._read, tree.tokens), *tree.ends)
-        logits: dict[int, torch.Tensor] = {}
+        outputs: dict[int, _Output] = {}
         try:
             self._drop(len(self._read) - kept)
             for start in range(kept, len(tree.tokens), _TOKENS_A_STEP):
-                logits |= self._step(tree, start, min(start + _TOKENS_A_STEP, len(tree.tokens)))
+                stop = min(start + _TOKENS_A_STEP, len(tree.tokens))
+                outputs |= self._step(tree, start, stop, tap)
             self._drop(len(tree.tokens) - len(chats[0]))
         except BaseException as error:
             # After a failure mid-pass, only some layers have cached the new tokens.
@@ -106,12 +136,12 @@ class LocalModel:
             stop - start for start, stop in pairwise([kept, *tree.starts[1:], len(tree.tokens)])
         ]
         return [
-            (logits[end], Usage(calls=1, input_tokens=size, cached_input_tokens=size - new))
+            (outputs[end], Usage(calls=1, input_tokens=size, cached_input_tokens=size - new))
             for end, size, new in zip(tree.ends, map(len, chats), added, strict=True)
         ]
 
-    def _step(self, tree: TokenTree, start: int, stop: int) -> dict[int, torch.Tensor]:
-        """Read `tree.tokens[start:stop]`. Returns logits by index, for tokens that end a chat."""
+    def _step(self, tree: TokenTree, start: int, stop: int, tap: Tap) -> dict[int, _Output]:
+        """Read `tree.tokens[start:stop]`. Returns outputs by index, for tokens that end a chat."""
         ends = sorted({end for end in tree.ends if start <= end < stop})
         inputs = {
             "input_ids": torch.tensor([tree.tokens[start:stop]]),
@@ -121,11 +151,19 @@ class LocalModel:
             inputs["position_ids"] = torch.tensor([tree.positions[start:stop]])
             inputs["attention_mask"] = tree.visible(start, stop)[None, None]
         placed = {name: tensor.to(self._network.device) for name, tensor in inputs.items()}
-        output = self._network(**placed, use_cache=True, **{self._cache_argument: self._cache})
-        logits = output.logits[0]
-        # A model that ignores `logits_to_keep` gives them for every token.
-        kept = logits[placed["logits_to_keep"]] if len(logits) == stop - start else logits
-        return dict(zip(ends, kept, strict=False))
+        wanted, logits = placed["logits_to_keep"], None
+        with tap.at(wanted) as states:
+            output = self._network(**placed, use_cache=True, **{self._cache_argument: self._cache})
+            logits = output.logits[0]
+            # A model that ignores `logits_to_keep` gives them for every token.
+            logits = logits[wanted] if len(logits) == stop - start else logits
+        return {
+            end: _Output(
+                None if logits is None else logits[row],
+                {layer: rows[row] for layer, rows in states.items()},
+            )
+            for row, end in enumerate(ends)
+        }
 
     def _drop(self, count: int) -> None:
         if count:

@@ -1,35 +1,23 @@
-"""The embedded judge: reads a local model's probability of each answer, with no sampling."""
+"""Reads a model's probability of each answer to a criterion, with no reasoning and no sampling."""
 
-from __future__ import annotations
-
-import asyncio
-import json
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from rubricjudge.backends.calls import Answer, CallFailed, Exchange, Question, Reply
-from rubricjudge.backends.local.download import DEFAULT_MODEL, Source, find_source, say
-from rubricjudge.backends.local.precision import find_precision
-from rubricjudge.backends.local.worker import Abandoned, import_torch, in_worker
+from rubricjudge.backends.calls import Answer, CallFailed, Exchange, Question, Reading
+from rubricjudge.backends.local.download import DEFAULT_MODEL
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import in_batches
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
+from rubricjudge.judging.probe import Probe
 from rubricjudge.judging.prompting.embedded import ChatPrompt, answers_to, read_prompt
-from rubricjudge.model.bundled import bundled, install_hint
-from rubricjudge.model.chat.parts import Message
+from rubricjudge.model.bundled import bundled
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.run import RunState
-from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Fault, Verdict
-
-if TYPE_CHECKING:
-    from rubricjudge.backends.local.model import LocalModel
 
 # Raise this when a change to the code could change a verdict, so that cached ones lapse.
 _METHOD = 4
@@ -38,58 +26,76 @@ _LEAST_MASS = 0.05
 # On `dev` labels, the default model with our prompt overrates the odds of met by about this.
 _LENIENCY = 2
 _REASON_TOKENS = 80
-# Enough to keep the processor busy, and few enough that an interruption loses little.
-_CRITERIA_A_PASS = 8
+
+
+class Backend(Protocol):
+    """A model that gives the probability of each word that its reply may start with."""
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """As an `Evaluator`'s, and so are `criteria_per_call` and `concurrency`."""
+
+    @property
+    def criteria_per_call(self) -> int | None: ...
+
+    @property
+    def concurrency(self) -> int: ...
+
+    @property
+    def questions_a_read(self) -> int: ...
+
+    @property
+    def turn(self) -> AbstractAsyncContextManager[Any]:
+        """Held while one task's questions are read."""
+
+    async def read(
+        self, questions: Sequence[Question], run_state: RunState
+    ) -> Sequence[Answer[Reading] | CallFailed]:
+        """For each question, a reading with the exchanges behind it, or why there is none."""
+
+    async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
+        """The model's next turn, of at most `limit` tokens; None if it couldn't be written."""
+
+    def plan_call(self, question: Question, most_written: int) -> PlannedCall: ...
 
 
 class ProbabilityEvaluator:
-    """`model` is a hub name, with an optional `@revision`, or a folder; None is the default.
-
-    Nothing is imported, downloaded or loaded before the first verdict is needed.
-    """
-
-    criteria_per_call: int | None = None
-    concurrency = 1
+    """With a `probe`, the backend must give the hidden state of its layer."""
 
     def __init__(
         self,
-        model: str | None,
+        backend: Backend,
         *,
         explain: bool = False,
         prompt: str | Path | None = None,
-        stop_early: bool = False,
+        probe: Probe | None = None,
     ) -> None:
-        # Stopping early can't spare criteria that were read in the same pass.
-        self._together = 1 if stop_early else _CRITERIA_A_PASS
-        self._source = find_source(model)
-        self._precision = find_precision()
+        self.criteria_per_call, self.concurrency = backend.criteria_per_call, backend.concurrency
+        self._backend, self._probe = backend, probe
         ours = bundled("prompts", "embedded.txt")
         path = Path(prompt) if prompt else ours
         text = read_prompt(path)
         self._prompt = ChatPrompt(text, path)
-        is_default = self._source.name == DEFAULT_MODEL and text == read_prompt(ours)
-        self._leniency = _LENIENCY if is_default else 1
-        self._turn = asyncio.Lock()
+        is_default = backend.settings["model"] == f"local:{DEFAULT_MODEL}"
+        self._leniency = _LENIENCY if is_default and text == read_prompt(ours) else 1
         self._why = (
             read_prompt(bundled("prompts", "embedded_explain.txt")).strip() if explain else ""
         )
         self.settings: Mapping[str, Any] = {
-            "model": f"local:{self._source.name}",
-            "revision": self._source.revision,
-            "precision": self._precision,
+            **backend.settings,
             "prompt_sha256": digest(text),
             "leniency": self._leniency,
             "explain": explain,
             **({"explain_sha256": digest(self._why)} if explain else {}),
             "method": _METHOD,
+            **(probe.settings() if probe else {}),
         }
 
     async def evaluate(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
     ) -> AsyncIterator[VerdictResult]:
-        # One task at a time, so that its text stays in the model's KV cache.
-        async with self._turn:
-            for batch in in_batches(criteria, self._together):
+        async with self._backend.turn:
+            for batch in in_batches(criteria, self._backend.questions_a_read):
                 if inputs.settled.is_set():
                     return
                 for result in await self._results(inputs, batch, run_state):
@@ -99,157 +105,121 @@ class ProbabilityEvaluator:
     def plan_calls(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], asked: set[int]
     ) -> list[PlannedCall]:
-        calls, output = [], (0, _REASON_TOKENS if self._why else 0)
+        calls, written = [], _REASON_TOKENS if self._why else 0
         for criterion in criteria:
             with suppress(CallFailed):
-                turns = _as_messages(self._prompt.turns(inputs, criterion))
-                calls.append(PlannedCall(self.settings["model"], None, turns, output))
+                calls.append(self._backend.plan_call(self.question(inputs, criterion), written))
         return calls
+
+    def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
+        try:
+            return Question(self._prompt.turns(inputs, criterion), list(answers_to(criterion)))
+        except CallFailed:
+            raise
+        except Exception as error:  # A user's template can raise anything.
+            message = f"the judge's prompt couldn't be filled in: {error}"
+            raise CallFailed(Fault(kind="local_model", message=message, retryable=False)) from None
 
     async def _results(
         self, inputs: JudgeInput, batch: Sequence[Criterion], run_state: RunState
     ) -> list[VerdictResult]:
-        try:
-            model = await self._model(run_state)
-        except CallFailed as failure:
-            return [_failed(criterion, failure) for criterion in batch]
-        return await in_worker(partial(self._judge, model, inputs, batch))
+        results, asked = [], []
+        for criterion in batch:
+            try:
+                asked.append((criterion, self.question(inputs, criterion)))
+            except CallFailed as failure:
+                results.append(_failed(criterion, failure))
+        readings = await self._backend.read([question for _, question in asked], run_state)
+        for (criterion, question), read in zip(asked, readings, strict=True):
+            results.append(await self._result(criterion, question, read, run_state))
+        return results
 
-    async def _model(self, run_state: RunState) -> LocalModel:
-        if run_state.stopped:
-            raise CallFailed(run_state.stopped)
-        try:
-            return await in_worker(partial(_load, self._source, self._precision))
-        except Exception as error:
-            fault = _setup_fault(self._source, error)
-            run_state.stop(fault)
-            raise CallFailed(fault) from None
-
-    def _judge(
-        self, model: LocalModel, inputs: JudgeInput, batch: Sequence[Criterion]
-    ) -> list[VerdictResult]:
-        try:
-            questions = [
-                Question(self._prompt.turns(inputs, c), list(answers_to(c))) for c in batch
-            ]
-            answers = model.probabilities(questions)
-        except Abandoned:
-            raise
-        except Exception as error:
-            if len(batch) == 1:
-                return [_failed(batch[0], error)]
-            # One criterion may be at fault, or memory may be short. Retry each one alone.
-            return [result for alone in batch for result in self._judge(model, inputs, [alone])]
-        return [self._result(model, *each) for each in zip(batch, questions, answers, strict=True)]
-
-    def _result(
-        self, model: LocalModel, criterion: Criterion, question: Question, read: Answer[list[float]]
+    async def _result(
+        self,
+        criterion: Criterion,
+        question: Question,
+        read: Answer[Reading] | CallFailed,
+        run_state: RunState,
     ) -> VerdictResult:
-        answers = answers_to(criterion)
-        chances = dict(zip(answers, read.value, strict=True))
-        asked = self._exchange(question.turns, {}, json.dumps(chances), read.usage)
+        if isinstance(read, CallFailed):
+            return _failed(criterion, read)
         try:
-            shares = _shares(chances, read.usage)
+            level, probability = self._decide(criterion, read.value)
         except CallFailed as failure:
-            return replace(_failed(criterion, failure), exchanges=[asked])
-        values = {word: criterion.scale[level] for word, level in answers.items()}
-        chosen, probability = _decide(shares, values, self._leniency)
-        why = self._ask_why(model, question, chosen)
+            return _failed(criterion, CallFailed(failure.fault, read.usage, read.exchanges))
+        why = None
+        if self._why:
+            # Without one the verdict is still sound: no context or memory was left for it.
+            word = next(word for word, each in answers_to(criterion).items() if each == level)
+            turns = [*question.turns, word, self._why]
+            why = await self._backend.write(turns, _REASON_TOKENS, run_state)
         reason = (why and why.reply.text) or None
         verdict = Verdict.of_value(
             criterion.id,
-            values[chosen],
-            level=answers[chosen] if criterion.levels else None,
+            criterion.scale[level],
+            level=level if criterion.levels else None,
             probability=probability,
             reason=reason,
             post_hoc=reason is not None,
         )
         if why is None:
-            return VerdictResult(verdict, read.usage, [asked])
-        return VerdictResult(verdict, read.usage + why.reply.usage, [asked, why])
+            return VerdictResult(verdict, read.usage, read.exchanges)
+        return VerdictResult(verdict, read.usage + why.reply.usage, [*read.exchanges, why])
 
-    def _ask_why(self, model: LocalModel, question: Question, answer: str) -> Exchange | None:
-        if not self._why:
-            return None
-        turns = [*question.turns, answer, self._why]
-        try:
-            written = model.write(turns, _REASON_TOKENS)
-        except (CallFailed, RuntimeError, MemoryError):
-            # The verdict is sound, though no context or memory was left for its reason.
-            return None
-        return self._exchange(turns, {"max_tokens": _REASON_TOKENS}, written.value, written.usage)
-
-    def _exchange(
-        self, turns: Sequence[str], params: Mapping[str, Any], said: str, usage: Usage
-    ) -> Exchange:
-        version = "@".join(filter(None, (self._source.name, self._source.revision)))
-        return Exchange(_as_messages(turns), params, Reply(said, "stop", usage, model=version))
+    def _decide(self, criterion: Criterion, reading: Reading) -> tuple[str, float]:
+        """The level's name, and the probability of met."""
+        if self._probe:
+            return _by_probe(self._probe, reading.states[self._probe.layer], criterion)
+        answers = answers_to(criterion)
+        shares = _shares(dict(zip(answers, reading.chances, strict=True)))
+        by_level = {answers[word]: share for word, share in shares.items()}
+        return _by_shares(by_level, criterion.scale, self._leniency)
 
 
-def _as_messages(turns: Sequence[str]) -> list[Message]:
-    roles = ("user", "assistant")
-    return [{"role": roles[at % 2], "content": turn} for at, turn in enumerate(turns)]
+def _failed(criterion: Criterion, failure: CallFailed) -> VerdictResult:
+    verdict = Verdict.of_fault(criterion.id, failure.fault)
+    return VerdictResult(verdict, failure.usage, failure.all_sent)
 
 
-def _load(source: Source, precision: str) -> LocalModel:
-    import_torch()
-    from rubricjudge.backends.local.model import load
-
-    model = load(source, precision)
-    _introduce(source.name)
-    return model
+def _invalid(message: str) -> CallFailed:
+    return CallFailed(Fault(kind="invalid_reply", message=message, retryable=False))
 
 
-@cache
-def _introduce(name: str) -> None:
-    say(
-        f"Judging with {name} on this machine. It is a small judge and makes mistakes: "
-        "for scores that matter, check it against your own labels or name a stronger model."
-    )
+def _validate_numbers(total: float) -> None:
+    if not math.isfinite(total):
+        raise _invalid("the model computed NaN; check its weights, or use another model or device")
 
 
-def _setup_fault(source: Source, error: Exception) -> Fault:
-    if isinstance(error, ImportError):
-        message = f"the embedded judge needs the local extra ({_cause(error)}): "
-        return Fault(kind="not_installed", message=message + install_hint("local"), retryable=False)
-    message = (
-        f"can't load local:{source.name} ({_cause(error)}); it should be a folder, or a chat "
-        "model that Hugging Face can serve you, and fit on this disk and in memory"
-    )
-    return Fault(kind="setup", message=message, retryable=False)
-
-
-def _failed(criterion: Criterion, error: Exception) -> VerdictResult:
-    if not isinstance(error, CallFailed):
-        message = f"the embedded judge failed: {_cause(error)}"
-        error = CallFailed(Fault(kind="local_model", message=message, retryable=False))
-    return VerdictResult(Verdict.of_fault(criterion.id, error.fault), error.usage)
-
-
-def _cause(error: Exception) -> str:
-    return " ".join(str(error).split())[:300] or type(error).__name__
-
-
-def _shares(chances: Mapping[str, float], usage: Usage) -> dict[str, float]:
+def _shares(chances: Mapping[str, float]) -> dict[str, float]:
     """Each answer's share of the probability that the model put on all of them."""
-    mass = sum(chances.values())
-    if mass >= _LEAST_MASS:
-        return {word: chance / mass for word, chance in chances.items()}
-    if math.isnan(mass):
-        message = "the model computed NaN; check its weights, or use another model or device"
-    else:
-        message = (
+    _validate_numbers(mass := sum(chances.values()))
+    if mass < _LEAST_MASS:
+        raise _invalid(
             f"the model gave only {mass:.1%} to answering {' or '.join(chances)}; "
             "use a prompt that asks for just that, and a model that answers without thinking first"
         )
-    raise CallFailed(Fault(kind="invalid_reply", message=message, retryable=False), usage)
+    return {word: chance / mass for word, chance in chances.items()}
 
 
-def _decide(
-    shares: Mapping[str, float], values: Mapping[str, float], leniency: float
+def _by_shares(
+    shares: Mapping[str, float], scale: Mapping[str, float], leniency: float
 ) -> tuple[str, float]:
-    """The answer, and the probability of met. Met needs more than all the other levels together."""
-    met = sum(share for word, share in shares.items() if values[word] == 1)
+    """Met needs more than all the other levels together."""
+    met = sum(share for level, share in shares.items() if scale[level] == 1)
     probability = round(met / (met + leniency * (1 - met)), 4)
-    on_its_side = [word for word in shares if (values[word] == 1) == (probability > 0.5)]
+    on_its_side = [level for level in shares if (scale[level] == 1) == (probability > 0.5)]
     return max(on_its_side, key=shares.__getitem__), probability
+
+
+def _by_probe(probe: Probe, state: Sequence[float], criterion: Criterion) -> tuple[str, float]:
+    _validate_numbers(sum(state))
+    if {len(line.weights) for line in (probe.met, probe.partly) if line} != {len(state)}:
+        raise _invalid(f"the probe should have {len(state):,} weights; align the judge again")
+    level, probability = probe.decide(state, criterion)
+    if level is None:
+        message = (
+            "the probe learnt only met from unmet, so it can't choose among this criterion's "
+            "lower levels; label some graded criteria too, and align the judge again"
+        )
+        raise CallFailed(Fault(kind="unsupported", message=message, retryable=False))
+    return level, probability

@@ -5,8 +5,8 @@ import torch
 
 from rubricjudge.backends.calls import Question
 from rubricjudge.backends.local import int8, model, precision
+from rubricjudge.backends.local.backend import LocalBackend
 from rubricjudge.backends.local.download import find_source
-from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator
 from rubricjudge.model.errors import InputError
 from tests import SMALL_MODEL
 
@@ -43,8 +43,8 @@ def test_nan_and_zero_pass_through():
 
 @needs_int8
 def test_a_model_in_int8_is_close_to_full_precision():
-    exact = model.load(SMALL, "full").probabilities([QUESTION])[0].value
-    ours = model.load.__wrapped__(SMALL, "int8").probabilities([QUESTION])[0].value
+    exact = model.load(SMALL, "full").read([QUESTION])[0].value.chances
+    ours = model.load.__wrapped__(SMALL, "int8").read([QUESTION])[0].value.chances
     assert ours != exact
     assert ours == pytest.approx(exact, abs=0.1)
 
@@ -52,8 +52,8 @@ def test_a_model_in_int8_is_close_to_full_precision():
 def test_without_the_operators_it_says_so_and_runs_at_full_precision(monkeypatch, capsys, caplog):
     caplog.set_level("INFO", "rubricjudge")
     monkeypatch.delattr(torch, "_make_per_channel_quantized_tensor", raising=False)
-    exact = model.load(SMALL, "full").probabilities([QUESTION])[0].value
-    ours = model.load.__wrapped__(SMALL, "int8").probabilities([QUESTION])[0].value
+    exact = model.load(SMALL, "full").read([QUESTION])[0].value.chances
+    ours = model.load.__wrapped__(SMALL, "int8").read([QUESTION])[0].value.chances
     assert ours == pytest.approx(exact, abs=0.03)
     assert "runs at full precision" in capsys.readouterr().err
     assert "runs at full precision" in caplog.text
@@ -61,12 +61,12 @@ def test_without_the_operators_it_says_so_and_runs_at_full_precision(monkeypatch
 
 def test_precision_is_in_the_settings_that_key_the_cache(monkeypatch):
     monkeypatch.setenv("RUBRICJUDGE_PRECISION", "full")
-    assert ProbabilityEvaluator(None).settings["precision"] == "full"
+    assert LocalBackend(None).settings["precision"] == "full"
     monkeypatch.setenv("RUBRICJUDGE_PRECISION", "int8")
-    assert ProbabilityEvaluator(None).settings["precision"].startswith("int8 (torch 2")
+    assert LocalBackend(None).settings["precision"].startswith("int8 (torch 2")
     monkeypatch.setenv("RUBRICJUDGE_PRECISION", "int4")
     with pytest.raises(InputError, match="int8 or full"):
-        ProbabilityEvaluator(None)
+        LocalBackend(None)
 
 
 @pytest.mark.parametrize(

@@ -41,9 +41,9 @@ def test_widened_weights_read_together_and_in_steps_equal_plain_float32(monkeypa
     ours = local_model.load.__wrapped__(SMALL, "full")
     plain = transformers.AutoModelForCausalLM.from_pretrained(fetch(SMALL), dtype=torch.float32)
     expected = list(alone(plain, ours.tokens))
-    assert [answer.value for answer in ours.probabilities(QUESTIONS)] == expected
+    assert [answer.value.chances for answer in ours.read(QUESTIONS)] == expected
     # Again, over what the first reading left in the cache.
-    assert [answer.value for answer in ours.probabilities(QUESTIONS[::-1])] == expected[::-1]
+    assert [answer.value.chances for answer in ours.read(QUESTIONS[::-1])] == expected[::-1]
 
 
 def test_questions_take_one_pass_and_usage_counts_what_it_read():
@@ -51,7 +51,7 @@ def test_questions_take_one_pass_and_usage_counts_what_it_read():
     model.forget()
     embeddings = model._network.get_input_embeddings()
     with embeddings.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].numel())):
-        usages = [answer.usage for answer in model.probabilities(QUESTIONS)]
+        usages = [answer.usage for answer in model.read(QUESTIONS)]
     assert read == [sum(usage.input_tokens - usage.cached_input_tokens for usage in usages)]
     assert read[0] < sum(usage.input_tokens for usage in usages) / 2
 
@@ -66,4 +66,4 @@ def test_a_model_with_a_sliding_window_keeps_it():
     network = transformers.MistralForCausalLM(config).eval()
     ours = local_model.LocalModel(network, tokenizer)
     expected = list(alone(network, ours.tokens))
-    assert [answer.value for answer in ours.probabilities(QUESTIONS)] == expected
+    assert [answer.value.chances for answer in ours.read(QUESTIONS)] == expected

@@ -14,7 +14,8 @@ from itertools import groupby
 import pytest
 
 from rubricjudge import Judge
-from rubricjudge.backends.calls import Answer
+from rubricjudge.backends.calls import Answer, Reading
+from rubricjudge.backends.local.backend import LocalBackend
 from rubricjudge.backends.local.download import DEFAULT_MODEL, fetch, find_source
 from rubricjudge.backends.local.worker import checkpoint, in_worker
 from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator
@@ -61,9 +62,13 @@ def tokenizer():
     return AutoTokenizer.from_pretrained(fetch(find_source(SMALL_MODEL)))
 
 
+def embedded(name, *, stop_early=False, **options):
+    return ProbabilityEvaluator(LocalBackend(name, stop_early=stop_early), **options)
+
+
 def evaluate(rubric=RUBRIC, case=CASE, *, name=SMALL_MODEL, run_state=None, **options):
     async def collect():
-        evaluator = ProbabilityEvaluator(name, **options)
+        evaluator = embedded(name, **options)
         findings = evaluator.evaluate(case, as_rubric(rubric), run_state or RunState())
         return [finding async for finding in findings]
 
@@ -154,11 +159,11 @@ def test_levels_are_lettered_and_met_needs_more_than_half(model, monkeypatch, ch
     graded = Criterion("How right it is", levels={"wrong": 0, "partly": 0.5, "right": 1})
     offered = []
 
-    def answering(questions):
+    def answering(questions, **_):
         offered.append(questions[0].turns[-1])
-        return [Answer(chances, Usage())]
+        return [Answer(Reading(chances), Usage())]
 
-    monkeypatch.setattr(model, "probabilities", answering)
+    monkeypatch.setattr(model, "read", answering)
     verdict = evaluate([graded])[0].verdict
     assert "A. wrong\nB. partly\nC. right\n" in offered[0]
     assert (verdict.level, verdict.value, verdict.probability) == expected
@@ -181,8 +186,8 @@ def test_all_of_a_case_reaches_the_model(model):
 
 
 def test_the_default_judge_alone_has_its_odds_of_met_halved(model, monkeypatch, tmp_path):
-    monkeypatch.setattr("rubricjudge.judging.evaluators.probability._load", lambda *_: model)
-    monkeypatch.setattr(model, "probabilities", lambda _: [Answer([0.6, 0.4], Usage())])
+    monkeypatch.setattr("rubricjudge.backends.local.backend._load", lambda *_: model)
+    monkeypatch.setattr(model, "read", lambda *_, **__: [Answer(Reading([0.6, 0.4]), Usage())])
     own = tmp_path / "prompt.txt"
     own.write_text("{{ response }} {{ criterion }}")
     judges = [{"name": None}, {"name": None, "prompt": own}, {"name": SMALL_MODEL}]
@@ -237,7 +242,7 @@ def test_criteria_are_read_together_unless_one_may_spare_the_rest(
         sizes.append(len(questions))
         return [Answer([0.1, 0.9], Usage())] * len(questions)
 
-    monkeypatch.setattr(model, "probabilities", refusing)
+    monkeypatch.setattr(model, "read", refusing)
     judge = Judge(f"local:{SMALL_MODEL}", cache=False, options={"stop_early": stop_early})
     assert judge.grade("Paris", [f"Names city {n}" for n in range(10)]).passed is False
     assert sizes == passes
@@ -250,7 +255,7 @@ def test_one_task_is_finished_before_the_next_is_read(model, monkeypatch):
         read.append(re.search(r"answer \d", questions[0].turns[-1])[0])
         return [Answer([0.1, 0.9], Usage())] * len(questions)
 
-    monkeypatch.setattr(model, "probabilities", refusing)
+    monkeypatch.setattr(model, "read", refusing)
     rubric = [f"Names city {n}" for n in range(20)]
     tasks = [{"response": f"answer {n}", "rubric": rubric} for n in range(4)]
     Judge(f"local:{SMALL_MODEL}", cache=False).grade_many(tasks)
@@ -291,7 +296,7 @@ def test_nan_is_an_error(model):
 def test_a_bad_prompt_is_refused_at_once(tmp_path, text, cause):
     (tmp_path / "prompt.txt").write_text(text)
     with pytest.raises(InputError, match=cause):
-        ProbabilityEvaluator(None, prompt=tmp_path / "prompt.txt")
+        embedded(None, prompt=tmp_path / "prompt.txt")
 
 
 def test_a_prompt_is_sandboxed(tmp_path):
@@ -331,18 +336,17 @@ def test_missing_weights_are_never_made_up(tmp_path):
 
 
 def test_settings_name_the_revision(tmp_path):
-    assert ProbabilityEvaluator(None).settings == ProbabilityEvaluator(DEFAULT_MODEL).settings
-    assert ProbabilityEvaluator(None).settings != ProbabilityEvaluator(None, explain=True).settings
-    assert ProbabilityEvaluator("a/b@v2").settings["revision"] == "v2"
-    before = ProbabilityEvaluator(str(tmp_path)).settings
+    assert embedded(None).settings == embedded(DEFAULT_MODEL).settings
+    assert embedded(None).settings != embedded(None, explain=True).settings
+    assert embedded("a/b@v2").settings["revision"] == "v2"
+    before = embedded(str(tmp_path)).settings
     (tmp_path / "model.safetensors").write_text("new")
-    assert ProbabilityEvaluator(str(tmp_path)).settings["revision"] != before["revision"]
+    assert embedded(str(tmp_path)).settings["revision"] != before["revision"]
 
 
 def test_settings_import_nothing_heavy():
     code = (
-        "import sys; from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator;"
-        "ProbabilityEvaluator(None).settings;"
+        "import sys, rubricjudge; rubricjudge.Judge('local', cache=False).grader().settings;"
         "assert not {'torch', 'transformers', 'huggingface_hub'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
