@@ -1,8 +1,8 @@
 """How well a judge agrees with people."""
 
 from rubricjudge.audit.agreement import audit
-from rubricjudge.audit.align.escalation import choose_cascade
-from rubricjudge.audit.align.fitting import fit_judge
+from rubricjudge.audit.alignment.escalation import choose_cascade
+from rubricjudge.audit.alignment.fitting import fit_judge
 from rubricjudge.audit.corrected import corrected_scores
 from rubricjudge.audit.labels.drawing import draw_for_labelling
 from rubricjudge.audit.report import Audit

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rubricjudge.audit.align import escalation, fitting
-from rubricjudge.audit.align.folds import given_grades
+from rubricjudge.audit.alignment import escalation, fitting
+from rubricjudge.audit.alignment.folds import given_grades
 from rubricjudge.audit.report import Audit
 from rubricjudge.cli.exits import say
 from rubricjudge.display.text import counted

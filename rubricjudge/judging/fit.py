@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
+from unicodedata import normalize
 
 from pydantic import Field
 
@@ -29,6 +30,11 @@ def logit(probability: float) -> float:
 def sigmoid(log_odds: float) -> float:
     """1 / (1 + exp(-log_odds)), computed with tanh to avoid overflow."""
     return 0.5 + math.tanh(log_odds / 2) / 2
+
+
+def criterion_name(criterion: Criterion) -> str:
+    """Its text, with plain spacing. Ids differ between rubrics, so what is learnt goes by this."""
+    return " ".join(normalize("NFC", criterion.text).split())
 
 
 def fingerprint(settings: Mapping[str, Any]) -> str:

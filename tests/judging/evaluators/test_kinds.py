@@ -10,9 +10,9 @@ from scipy.stats import beta, binom
 
 from rubricjudge import Criterion, InputError, Judge, Task, Verdict, load_grades, save_grades
 from rubricjudge.audit import Label, choose_cascade, fit_judge
-from rubricjudge.audit.align.escalation import RISK, safe_confidence
-from rubricjudge.audit.align.fitting import best_threshold
-from rubricjudge.audit.align.folds import labelled_verdicts
+from rubricjudge.audit.alignment.escalation import RISK, safe_confidence
+from rubricjudge.audit.alignment.fitting import best_threshold
+from rubricjudge.audit.alignment.folds import labelled_verdicts
 from rubricjudge.formats.labels import save_labels
 from rubricjudge.judging.fit import Fit
 from rubricjudge.model.grade import Scoring
@@ -220,7 +220,11 @@ def test_the_confidence_keeps_its_promise_on_new_verdicts():
     everything, broken = labelled_verdicts(grades, labels), 0
 
     def kept(pairs, confidence):
-        sure = [p for p in pairs if max(p.probability, 1 - p.probability) >= confidence - 1e-8]
+        sure = [
+            p
+            for p in pairs
+            if max(p.verdict.probability, 1 - p.verdict.probability) >= confidence - 1e-8
+        ]
         return sum((p.probability >= 0.5) != p.is_met for p in sure), len(sure)
 
     for seed in range(100):

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from rubricjudge.audit.agreement import LabelsSource, audit_of, given_labels
-from rubricjudge.audit.align.folds import (
+from rubricjudge.audit.alignment.folds import (
     FEWEST_PAIRS,
     GradesSource,
     Labelled,

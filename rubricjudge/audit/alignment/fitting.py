@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from rubricjudge.audit.agreement import LabelsSource, audit_of, given_labels
-from rubricjudge.audit.align.folds import (
+from rubricjudge.audit.alignment.folds import (
     GradesSource,
     Labelled,
     folds,
@@ -93,7 +93,7 @@ def _after(earlier: Fit, later: Fit, fitted_to: str) -> Fit:
 
 def _fit(pairs: Sequence[Labelled]) -> Fit:
     calibration = _platt(pairs)
-    scored = [(calibration.calibrated(pair.probability), pair.is_met) for pair in pairs]
+    scored = [(calibration.calibrated(pair.verdict.probability), pair.is_met) for pair in pairs]
     return calibration.model_copy(update={"threshold": best_threshold(scored)})
 
 
@@ -107,7 +107,7 @@ def _platt(pairs: Sequence[Labelled]) -> Fit:
     from scipy.optimize import minimize
     from scipy.special import expit
 
-    logits = np.array([logit(pair.probability) for pair in pairs])
+    logits = np.array([logit(pair.verdict.probability) for pair in pairs])
     met = np.array([pair.is_met for pair in pairs])
     targets = np.where(met, (met.sum() + 1) / (met.sum() + 2), 1 / ((~met).sum() + 2))
 

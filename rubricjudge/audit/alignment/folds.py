@@ -1,4 +1,4 @@
-"""What fitting a judge and choosing a cascade share: labelled verdicts and their folds."""
+"""What aligning a judge and choosing a cascade share: labelled verdicts and their folds."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from rubricjudge.audit.labels.join import Key, join_labels
+from rubricjudge.audit.labels.join import Entry, Key, join_labels
 from rubricjudge.audit.labels.picked import without_picked
 from rubricjudge.formats.grades import load_grades
+from rubricjudge.judging.fit import criterion_name
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError, warn
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.label import Label
+from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
-from rubricjudge.scoring.grouping import cluster_of
 from rubricjudge.scoring.rules import make_grade
 
 GradesSource = str | os.PathLike[str] | Iterable[Grade]
@@ -24,15 +25,37 @@ FEWEST_PAIRS = 30
 _FOLDS = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Labelled:
-    """A verdict with a probability, and whether the raters' majority says met."""
+    """One criterion of one task, with the judge's verdict on it and the raters' labels.
+
+    Attributes:
+        key: The task's id, its sample and the criterion's id.
+        group: Pairs in one group are never on both sides of a fold.
+        values: Each rater's value, in which 1 is met.
+        comments: The reasons that raters gave.
+    """
 
     key: Key
     group: str
+    task: Task
+    criterion: Criterion
     verdict: Verdict
-    probability: float
-    is_met: bool
+    values: tuple[float, ...]
+    comments: tuple[str, ...] = ()
+
+    @property
+    def share_met(self) -> float:
+        return self.values.count(1) / len(self.values)
+
+    @property
+    def is_met(self) -> bool | None:
+        """What most raters say; None for a tie."""
+        return None if self.share_met == 0.5 else self.share_met > 0.5
+
+    @property
+    def name(self) -> str:
+        return criterion_name(self.criterion)
 
 
 def given_grades(source: GradesSource) -> list[Grade]:
@@ -61,18 +84,38 @@ def majorities(grades: Sequence[Grade], labels: Sequence[Label]) -> dict[Key, bo
     return {key: share > 0.5 for key, share in shares.items() if share != 0.5}
 
 
-def labelled_verdicts(grades: Sequence[Grade], labels: Sequence[Label]) -> list[Labelled]:
-    is_met = majorities(grades, labels)
-    found = [
-        Labelled(key, cluster_of(grade.task), verdict, verdict.probability, is_met[key])
+def labelled_pairs(grades: Sequence[Grade], labels: Sequence[Label]) -> list[Labelled]:
+    """Every labelled pair, whether or not its verdict is known."""
+    joined = join_labels(grades, labels)
+    stated = {label.task_id: label.group for label in labels if label.group is not None}
+    return [
+        Labelled(
+            key,
+            Entry(*key[:2], grade.task).group(stated.get(grade.task.id)),
+            grade.task,
+            criterion,
+            verdict,
+            tuple(value for _, value in joined.votes[key]),
+            tuple(label.reason for label in joined.matched[key] if label.reason),
+        )
         for grade in grades
-        for verdict in grade.verdicts
-        if verdict.probability is not None and (key := key_of(grade, verdict)) in is_met
+        for criterion, verdict in zip(grade.task.rubric, grade.verdicts, strict=True)
+        if joined.votes.get(key := key_of(grade, verdict))
+    ]
+
+
+def labelled_verdicts(grades: Sequence[Grade], labels: Sequence[Label]) -> list[Labelled]:
+    """The pairs that have a probability, and on which the raters aren't tied."""
+    found = [
+        pair
+        for pair in labelled_pairs(grades, labels)
+        if pair.verdict.probability is not None and pair.is_met is not None
     ]
     if len(found) < FEWEST_PAIRS:
         raise InputError(
             f"only {len(found)} labelled verdicts have a probability, and {FEWEST_PAIRS} are "
-            "needed; label more, with a judge that gives one: the embedded one, or several samples"
+            "needed; label more, with a judge that gives one: the embedded one, --verdict-only, "
+            "or several samples"
         )
     return found
 

@@ -1,1 +1,0 @@
-"""Making a judge agree better with labels: fits and cascades."""

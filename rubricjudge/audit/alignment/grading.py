@@ -1,0 +1,46 @@
+"""Every model call of one alignment, under one budget."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+
+from rubricjudge.backends.budget import budget_of
+from rubricjudge.backends.loop import blocking
+from rubricjudge.judging.build import build_grader, sharing
+from rubricjudge.judging.config import JudgeConfig
+from rubricjudge.model.grade import Grade
+from rubricjudge.model.run import RunState, RunStopped
+from rubricjudge.model.task import Task
+
+# Given a count, its unit and the run's state, it yields what to call as each one is done.
+Watch = Callable[[int, str, RunState], AbstractContextManager[Callable[[], None]]]
+
+
+@contextmanager
+def unwatched(total: int, unit: str, run_state: RunState) -> Iterator[Callable[[], None]]:
+    yield lambda: None
+
+
+class Grading:
+    """`config` is the judge being aligned. `state` counts what all the calls have spent."""
+
+    def __init__(self, config: JudgeConfig, watch: Watch = unwatched) -> None:
+        self.config, self.watch = config, watch
+        self.budget = budget_of(config.options.max_cost)
+        self.state = RunState()
+
+    def grade(self, config: JudgeConfig, tasks: Sequence[Task], unit: str = "tasks") -> list[Grade]:
+        """Grades in the tasks' order, by this judge or a variant. Raises `RunStopped`."""
+        grader, grades = build_grader(config, sharing(self.budget)), {}
+        with (
+            self.watch(len(tasks), unit, self.state) as advance,
+            closing(blocking(grader.grade_all(tasks, self.state))) as finishing,
+        ):
+            for position, grade in finishing:
+                grades[position] = grade
+                advance()
+        self.validate_running()
+        return [grades[position] for position in range(len(tasks))]
+
+    def validate_running(self) -> None:
+        if self.state.stopped:
+            raise RunStopped(self.state.stopped)
