@@ -1,6 +1,7 @@
 """How well a judge agrees with people."""
 
 from rubricjudge.audit.agreement import audit
+from rubricjudge.audit.alignment.align import align
 from rubricjudge.audit.alignment.escalation import choose_cascade
 from rubricjudge.audit.alignment.fitting import fit_judge
 from rubricjudge.audit.corrected import corrected_scores
@@ -15,6 +16,7 @@ __all__ = [
     "Audit",
     "Label",
     "SwapAudit",
+    "align",
     "audit",
     "calibrate",
     "choose_cascade",

@@ -98,10 +98,14 @@ class Request:
 
 
 class Question(NamedTuple):
-    """A chat that ends with the user, and words that a reply may start with."""
+    """A chat that ends with the user, and words that a reply may start with.
+
+    With `layer`, a local model's hidden state after that layer is wanted, in place of an answer.
+    """
 
     turns: Sequence[str]
     words: Sequence[str]
+    layer: int | None = None
 
 
 class Reading(NamedTuple):

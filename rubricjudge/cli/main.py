@@ -28,6 +28,7 @@ COMMANDS = (
     "generate",
     "audit",
     "label",
+    "align",
     "calibrate",
     "ladder",
     "cache",

@@ -138,7 +138,6 @@ def build_embedded(
     backend = LocalBackend(
         (config.model or "").partition(":")[2] or None,
         cache=cache,
-        layer=probe.layer if probe else None,
         stop_early=options.stop_early,
     )
     evaluator = ProbabilityEvaluator(

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 from unicodedata import normalize
 
 from pydantic import Field
 
 from rubricjudge.judging.files.gaps import overturned
-from rubricjudge.model.base import Frozen
+from rubricjudge.model.base import Frozen, unwritten
 from rubricjudge.model.criterion import Criterion
-from rubricjudge.model.hashing import cache_key
+from rubricjudge.model.hashing import cache_key, short_hash
 from rubricjudge.model.verdict import Status, Verdict
 from rubricjudge.scoring.votes import chance_met
 
 _EDGE = 1e-6  # Keeps the logit finite: stored probabilities are rounded, and some are 0 or 1.
+_LONGEST_KEY = 100  # Every grade records its fit, and some criteria run to pages.
 _DECIDING = (
     *("model", "revision", "method", "params", "criteria_per_call"),
     *("prompt_sha256", "examples_sha256", "show_prompt", "show_weights", "probe_sha256"),
@@ -35,6 +36,11 @@ def sigmoid(log_odds: float) -> float:
 def criterion_name(criterion: Criterion) -> str:
     """Its text, with plain spacing. Ids differ between rubrics, so what is learnt goes by this."""
     return " ".join(normalize("NFC", criterion.text).split())
+
+
+def fit_key(criterion: Criterion) -> str:
+    name = criterion_name(criterion)
+    return name if len(name) <= _LONGEST_KEY else f"{name[:_LONGEST_KEY]}... {short_hash(name)}"
 
 
 def fingerprint(settings: Mapping[str, Any]) -> str:
@@ -60,12 +66,17 @@ class Fit(Frozen):
         slope: What the logit is multiplied by.
         intercept: What is then added to it.
         fitted_to: A hash of the settings of the judge whose verdicts it was fitted on.
+        penalty_threshold: A penalty's threshold, where it is lower so as to keep finding faults.
+        criteria: Fits that stand in for this one, by a criterion's text. A text of over 100
+            characters is cut there, and a hash of the whole is added.
     """
 
     threshold: float = Field(default=0.5, ge=0, le=1)
     slope: float = Field(default=1.0, gt=0)
     intercept: float = 0.0
     fitted_to: str | None = None
+    penalty_threshold: Annotated[float, Field(ge=0, le=1)] | None = unwritten(None)
+    criteria: "dict[str, Fit]" = unwritten({})
 
     def calibrated(self, probability: float) -> float:
         """sigmoid(slope * logit(probability) + intercept)."""
@@ -76,13 +87,16 @@ class Fit(Frozen):
 
         A verdict that is overturned loses its reason, which argued for the other side.
         """
-        scale = criterion.scale
+        own, scale = fit_for(self, criterion), criterion.scale
+        threshold = own.threshold
+        if criterion.weight < 0 and own.penalty_threshold is not None:
+            threshold = own.penalty_threshold
         below = [name for name in scale if scale[name] < 1]
-        ends = [self.calibrated(end) for end in _probability_range(verdict)]
+        ends = [own.calibrated(end) for end in _probability_range(verdict)]
         if not ends or len(below) in (0, len(scale)):
             return verdict
-        is_met = ends[0] >= self.threshold
-        if is_met != (ends[1] >= self.threshold):
+        is_met = ends[0] >= threshold
+        if is_met != (ends[1] >= threshold):
             fault = next((vote.error for vote in verdict.votes or () if vote.error), None)
             status: Status = "error" if fault else "undecided"
             return Verdict(id=verdict.id, status=status, error=fault, votes=verdict.votes)
@@ -95,6 +109,10 @@ class Fit(Frozen):
         return overturned(
             Verdict.of_value(verdict.id, scale[level], level=named, steps=verdict.steps, **kept)
         )
+
+
+def fit_for(fit: Fit, criterion: Criterion) -> Fit:
+    return fit.criteria.get(fit_key(criterion), fit) if fit.criteria else fit
 
 
 def _probability_range(verdict: Verdict) -> tuple[float, ...]:

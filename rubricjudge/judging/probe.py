@@ -37,25 +37,34 @@ class Probe(Frozen):
         layer: How many of the model's layers are run. The state is the last one's output at the
             answer's position, scaled to a root mean square of 1.
         fitted_to: A hash of the model, prompt and examples whose states it was fitted on.
-        met: The log odds that the criterion is met. It is met if they are above zero.
-        partly: The value of a graded criterion that isn't met, which gets the nearest lower level.
-            None if the labels had no such verdict to learn from.
+        met: The log odds that a criterion is met.
+        threshold: It is met if its probability is at least this.
+        penalty_threshold: A penalty's threshold. With None, the whole model decides penalties.
+        partly: The value of a graded criterion that isn't met, which gets the nearest level. With
+            None, the whole model decides criteria that have several lower levels.
     """
 
     layer: int = Field(ge=1)
     fitted_to: str
+    threshold: float = Field(default=0.5, ge=0, le=1)
+    penalty_threshold: float | None = Field(default=None, ge=0, le=1)
     met: Line
     partly: Line | None = None
 
-    def decide(self, state: Sequence[float], criterion: Criterion) -> tuple[str | None, float]:
-        """The level's name, or None if it can't tell which, and the probability of met."""
+    def covers(self, criterion: Criterion) -> bool:
+        """Whether the labels taught it to decide a criterion of this kind."""
+        values = set(criterion.scale.values())
+        if 1 not in values or len(values) < 2 or (len(values) > 2 and self.partly is None):
+            return False
+        return criterion.weight >= 0 or self.penalty_threshold is not None
+
+    def decide(self, state: Sequence[float], criterion: Criterion) -> tuple[str, float]:
+        """For a criterion that it covers: the level's name, and the probability of met."""
         probability, scale = round(sigmoid(self.met.at(state)), 4), criterion.scale
-        levels = [name for name in scale if (scale[name] == 1) == (probability > 0.5)] or [*scale]
-        if len({scale[name] for name in levels}) == 1:
-            return levels[0], probability
-        if self.partly is None:
-            return None, probability
-        value = self.partly.at(state)
+        threshold = self.penalty_threshold if criterion.weight < 0 else self.threshold
+        is_met = threshold is not None and probability >= threshold
+        levels = [name for name in scale if (scale[name] == 1) == is_met]
+        value = self.partly.at(state) if self.partly and len(levels) > 1 else 0
         return min(levels, key=lambda name: abs(scale[name] - value)), probability
 
     def settings(self) -> dict[str, Any]:
@@ -64,9 +73,13 @@ class Probe(Frozen):
 
     def validate_judge(self, settings: Mapping[str, Any]) -> None:
         """Weights mean nothing on the states of another model, or of other words."""
-        unprobed = {name: value for name, value in settings.items() if name != "probe_sha256"}
-        if self.fitted_to != fingerprint(unprobed):
+        if self.fitted_to != probed_judge(settings):
             raise InputError(
                 "this judge's probe was fitted with another model, revision, prompt or examples; "
                 "run `rubricjudge align` again, or remove the option probe"
             )
+
+
+def probed_judge(settings: Mapping[str, Any]) -> str:
+    """A hash of all that a hidden state depends on. Precision moves one too little to count."""
+    return fingerprint({name: value for name, value in settings.items() if name != "probe_sha256"})

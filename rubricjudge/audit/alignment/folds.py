@@ -120,18 +120,20 @@ def labelled_verdicts(grades: Sequence[Grade], labels: Sequence[Label]) -> list[
     return found
 
 
-def folds(pairs: Sequence[Labelled]) -> list[tuple[list[Labelled], list[Labelled]]]:
+def folds(
+    pairs: Sequence[Labelled], count: int = _FOLDS
+) -> list[tuple[list[Labelled], list[Labelled]]]:
     """Grouped k-fold cross-validation: each fold's training pairs and test pairs."""
     groups = sorted({pair.group for pair in pairs}, key=digest)
     if len(groups) < 2:
         raise InputError("the labels are all on one task or group, so none can be held out")
-    fold_of = {group: place % _FOLDS for place, group in enumerate(groups)}
+    fold_of = {group: place % count for place, group in enumerate(groups)}
     return [
         (
             [pair for pair in pairs if fold_of[pair.group] != fold],
             [pair for pair in pairs if fold_of[pair.group] == fold],
         )
-        for fold in range(min(_FOLDS, len(groups)))
+        for fold in range(min(count, len(groups)))
     ]
 
 

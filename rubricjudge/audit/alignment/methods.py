@@ -1,11 +1,15 @@
-"""What every way of teaching a judge has in common, and how one of them is chosen."""
+"""What every way of teaching a judge has in common, and the figure that they are held to."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import numpy as np
+
 from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.labels.join import Key
+from rubricjudge.audit.stats import metrics
+from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.verdict import Verdict
 
 
@@ -38,3 +42,15 @@ class Method(Protocol):
 
     def learn(self, pairs: Sequence[Labelled]) -> Learnt | str:
         """Or, where it has nothing to try, the reason. It sees no label but those of `pairs`."""
+
+
+def confusion(pairs: Sequence[Labelled], said_met: Sequence[bool]) -> Array:
+    """For each pair, a confusion row of what was said against each rater's label."""
+    met = np.array([pair.values.count(1) for pair in pairs], dtype=np.float64)
+    unmet = np.array([len(pair.values) for pair in pairs]) - met
+    return metrics.rows_against_each(np.array(said_met, dtype=np.float64), met, unmet)
+
+
+def macro_f1(pairs: Sequence[Labelled], said_met: Sequence[bool]) -> float:
+    """Against each rater. It is undefined only where all say the same, which is full agreement."""
+    return float(np.nan_to_num(metrics.macro_f1(confusion(pairs, said_met).sum(axis=0)), nan=1))

@@ -74,7 +74,7 @@ class HumanLabels:
 
     def against_each_label(self, said: Array) -> Array:
         """Confusion rows that compare `said` (1 or 0 for each pair) with each label on it."""
-        return _beside(said, self.met, self.unmet)
+        return metrics.rows_against_each(said, self.met, self.unmet)
 
     def humans(self) -> Humans:
         shared = self.shared
@@ -103,17 +103,13 @@ class HumanLabels:
     def _rater(self, name: str) -> Rater:
         rows, said = self.raters[name][0], np.array(self.raters[name][1], dtype=np.float64)
         figures = from_confusion(
-            _beside(said, self.met[rows] - said, self.unmet[rows] - (1 - said)),
+            metrics.rows_against_each(said, self.met[rows] - said, self.unmet[rows] - (1 - said)),
             self.groups[rows],
             accuracy=metrics.accuracy,
             pairwise_f1=metrics.macro_f1,
             kappa=metrics.kappa,
         )
         return Rater(name=name, pairs=len(rows), **as_fields(figures))
-
-
-def _beside(said: Array, met: Array, unmet: Array) -> Array:
-    return np.stack([said * met, said * unmet, (1 - said) * met, (1 - said) * unmet], axis=-1)
 
 
 def _majority(yes: Array, no: Array) -> Array:

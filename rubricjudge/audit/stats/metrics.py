@@ -29,6 +29,11 @@ def confusion_rows(people: NDArray[np.bool_], judge: NDArray[np.bool_]) -> Array
     return np.stack(cells, axis=-1).astype(np.float64)
 
 
+def rows_against_each(said: Array, met: Array, unmet: Array) -> Array:
+    """Confusion rows that compare `said`, 1 or 0, with each of a pair's met and unmet labels."""
+    return np.stack([said * met, said * unmet, (1 - said) * met, (1 - said) * unmet], axis=-1)
+
+
 def accuracy(confusion: Array) -> Array:
     """(tp + tn) / n"""
     tp, fp, fn, tn = _columns(confusion)

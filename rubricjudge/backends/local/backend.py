@@ -33,7 +33,6 @@ _QUESTIONS_A_PASS = 8
 class LocalBackend:
     """`model` is a hub name, with an optional `@revision`, or a folder; None is the default.
 
-    With `layer`, a reading is the hidden state after that layer, and later layers don't run.
     Nothing is imported, downloaded or loaded before the first reading is needed.
     """
 
@@ -45,10 +44,9 @@ class LocalBackend:
         model: str | None,
         *,
         cache: CacheStore | None = None,
-        layer: int | None = None,
         stop_early: bool = False,
     ) -> None:
-        self._source, self._precision, self._layer = find_source(model), find_precision(), layer
+        self._source, self._precision = find_source(model), find_precision()
         self.settings: Mapping[str, Any] = {
             "model": f"local:{self._source.name}",
             "revision": self._source.revision,
@@ -59,9 +57,10 @@ class LocalBackend:
         # One task at a time, so that its text stays in the model's KV cache.
         self.turn = asyncio.Lock()
         self._states = StateCache(cache, self.settings)
+        self._may_stop = True
 
     async def read(self, questions: Sequence[Question], run_state: RunState) -> list[Read]:
-        kept = [self._states.get(question, self._layer, run_state) for question in questions]
+        kept = [self._states.get(question, run_state) for question in questions]
         missing = [question for question, found in zip(questions, kept, strict=True) if not found]
         fresh = iter(await self._pass(missing, run_state, with_states=False))
         return [
@@ -71,7 +70,7 @@ class LocalBackend:
 
     async def read_states(self, questions: Sequence[Question], run_state: RunState) -> list[Read]:
         """Read with the states that a probe can learn from, and keep them for any later `read`."""
-        kept = [self._states.get(question, None, run_state) for question in questions]
+        kept = [self._states.get(question, run_state) for question in questions]
         missing = [question for question, found in zip(questions, kept, strict=True) if not found]
         fresh = await self._pass(missing, run_state, with_states=True)
         for question, read in zip(missing, fresh, strict=True):
@@ -96,6 +95,8 @@ class LocalBackend:
     ) -> list[Read]:
         if not questions:
             return []
+        # Going back to all the layers empties the KV cache, so we never go to and fro.
+        self._may_stop &= not with_states and all(question.layer for question in questions)
         try:
             model = await self._model(run_state)
         except CallFailed as failure:
@@ -106,7 +107,7 @@ class LocalBackend:
         self, model: LocalModel, questions: Sequence[Question], with_states: bool
     ) -> list[Read]:
         try:
-            return [*model.read(questions, with_states=with_states, stop_at=self._layer)]
+            return [*model.read(questions, with_states=with_states, may_stop=self._may_stop)]
         except Abandoned:
             raise
         except Exception as error:
@@ -128,8 +129,8 @@ class LocalBackend:
     def _recorded(self, question: Question, read: Read) -> Read:
         if isinstance(read, CallFailed):
             return read
-        said = f"(its hidden state after layer {self._layer}, for the probe)"
-        if self._layer is None:
+        said = f"(its hidden state after layer {question.layer}, for the probe)"
+        if question.layer is None:
             said = json.dumps(dict(zip(question.words, read.value.chances, strict=True)))
         exchange = self._exchange(question.turns, {}, said, read.usage)
         return Answer(read.value, read.usage, exchanges=[exchange])

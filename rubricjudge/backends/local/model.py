@@ -67,25 +67,23 @@ class LocalModel:
         self._stopped_at: int | None = None  # The cache lacks the layers after this one.
 
     def read(
-        self,
-        questions: Sequence[Question],
-        *,
-        with_states: bool = False,
-        stop_at: int | None = None,
+        self, questions: Sequence[Question], *, with_states: bool = False, may_stop: bool = False
     ) -> list[Answer[Reading]]:
         """For each question and each of its words, the probability that the reply starts so.
 
-        `with_states` adds the hidden states of the layers that suit a probe. `stop_at` gives that
-        layer's alone, and no probabilities.
+        `with_states` adds the hidden states of the layers that suit a probe. With `may_stop`, if
+        every question wants a layer's state, the model stops there and gives no probabilities.
         """
-        layers = [stop_at] if stop_at else probed_layers(self._network) if with_states else []
-        tap = Tap(self._network, layers, stop_at)
-        chats = [self.tokens.chat(turns) for turns, _ in questions]
+        wanted = [question.layer for question in questions if question.layer]
+        layers = {*wanted, *(probed_layers(self._network) if with_states else ())}
+        stops = may_stop and len(wanted) == len(questions)
+        tap = Tap(self._network, sorted(layers), max(layers) if stops else None)
+        chats = [self.tokens.chat(question.turns) for question in questions]
         batches = [chats] if self._takes_trees else [[chat] for chat in chats]
         read = [each for batch in batches for each in self._after(batch, tap)]
         return [
             Answer(Reading([] if logits is None else self._chances(logits, words), states), usage)
-            for (_, words), ((logits, states), usage) in zip(questions, read, strict=True)
+            for (_, words, _), ((logits, states), usage) in zip(questions, read, strict=True)
         ]
 
     def write(self, turns: Sequence[str], limit: int) -> Answer[str]:

@@ -18,10 +18,8 @@ class StateCache:
     def __init__(self, cache: CacheStore | None, settings: Mapping[str, Any]) -> None:
         self._cache, self._settings = cache, settings
 
-    def get(
-        self, question: Question, layer: int | None, run_state: RunState
-    ) -> Answer[Reading] | None:
-        """The whole reading, unless it is absent, damaged, or lacks the `layer` that is wanted."""
+    def get(self, question: Question, run_state: RunState) -> Answer[Reading] | None:
+        """The whole reading, unless it is absent, damaged, or lacks the layer that is wanted."""
         entry = self._cache and self._cache.get(self._key(question), run_state)
         if not entry:
             return None
@@ -30,7 +28,7 @@ class StateCache:
             found = Answer(Reading(entry["chances"], states), Usage(**entry["usage"]))
         except (KeyError, TypeError, ValueError, AttributeError, struct.error):
             return None
-        return found if layer is None or layer in states else None
+        return found if question.layer in (None, *states) else None
 
     def put(self, question: Question, read: Answer[Reading], run_state: RunState) -> None:
         if self._cache:

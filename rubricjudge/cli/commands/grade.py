@@ -4,22 +4,23 @@ import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from rubricjudge.cli.exits import say
-from rubricjudge.cli.flags.common import Batch, DryRunFlags, Encoding, Map, Model, parse_map
+from rubricjudge.cli.flags.common import Batch, DryRunFlags, Model
 from rubricjudge.cli.flags.groups import with_flag_groups
 from rubricjudge.cli.flags.judge import JudgeFlags
 from rubricjudge.cli.flags.sample import SampleFlags
+from rubricjudge.cli.flags.tasks import TaskFlags
 from rubricjudge.cli.pipes import stdout_has_reader
 from rubricjudge.cli.results import ResultFlags, Results, finish_dry_run, spending
 from rubricjudge.formats.export import validate_grades_name
 from rubricjudge.formats.grades import encode_grade
 from rubricjudge.formats.readers.text import STDIN, arrives_live
-from rubricjudge.formats.tasks import iter_tasks
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.task import Task
 from rubricjudge.reports.terminal.progress import Progress
@@ -53,17 +54,7 @@ def grade(
         Path | None,
         Option("--output", "-o", metavar="GRADES", help="Write the grades here; - is stdout."),
     ] = None,
-    rubric: Annotated[Path | None, Option(metavar="FILE", help="One rubric for every row.")] = None,
-    responses: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Responses to join by id: a file, or a folder of ID.md files."),
-    ] = None,
-    columns: Map = None,
-    encoding: Encoding = None,
-    allow_root: Annotated[
-        list[Path] | None,
-        Option(metavar="DIR", help="Let tasks name files under DIR, outside their own folder."),
-    ] = None,
+    source: TaskFlags,
     trial: SampleFlags,
     model: Model = None,
     ray: Annotated[
@@ -84,24 +75,18 @@ def grade(
     trial.validate_no_gate(wanted.fail_under)
     streaming = output is None and str(tasks) == STDIN
     piped = streaming or str(output) == STDIN
-    inputs = (tasks, rubric, responses, judging.options.judge_prompt, judging.judge_file)
+    inputs = (
+        tasks,
+        source.rubric,
+        source.responses,
+        judging.options.judge_prompt,
+        judging.judge_file,
+    )
     file = Destination(output, inputs) if output and not piped else None
     config, results = judging.config(model), Results(wanted)
     options = config.resolved().options
 
-    def read(*, live: bool = False) -> Iterator[Task]:
-        return iter_tasks(
-            tasks,
-            rubric=rubric,
-            responses=responses,
-            columns=parse_map(columns),
-            allow_root=allow_root,
-            encoding=encoding,
-            conversation=options.conversation,
-            live=live,
-            say=say,
-        )
-
+    read = partial(source.read, tasks, options)
     run = GradingRun(config, batch=batch, ray=ray, say=say)
     sample = trial.draw(read, options, inputs)
     if sample and file and file.had_earlier and not (sample.is_whole or dry.dry_run):

@@ -112,13 +112,19 @@ class ProbabilityEvaluator:
         return calls
 
     def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
+        probe, words = self._probe, list(answers_to(criterion))
+        # No label taught the probe about conditions.
+        is_probed = (
+            probe and probe.covers(criterion) and criterion not in inputs.conditions.values()
+        )
         try:
-            return Question(self._prompt.turns(inputs, criterion), list(answers_to(criterion)))
+            turns = self._prompt.turns(inputs, criterion)
         except CallFailed:
             raise
         except Exception as error:  # A user's template can raise anything.
             message = f"the judge's prompt couldn't be filled in: {error}"
             raise CallFailed(Fault(kind="local_model", message=message, retryable=False)) from None
+        return Question(turns, words, probe.layer if probe and is_probed else None)
 
     async def _results(
         self, inputs: JudgeInput, batch: Sequence[Criterion], run_state: RunState
@@ -144,7 +150,7 @@ class ProbabilityEvaluator:
         if isinstance(read, CallFailed):
             return _failed(criterion, read)
         try:
-            level, probability = self._decide(criterion, read.value)
+            level, probability = self._decide(criterion, question, read.value)
         except CallFailed as failure:
             return _failed(criterion, CallFailed(failure.fault, read.usage, read.exchanges))
         why = None
@@ -166,10 +172,12 @@ class ProbabilityEvaluator:
             return VerdictResult(verdict, read.usage, read.exchanges)
         return VerdictResult(verdict, read.usage + why.reply.usage, [*read.exchanges, why])
 
-    def _decide(self, criterion: Criterion, reading: Reading) -> tuple[str, float]:
+    def _decide(
+        self, criterion: Criterion, question: Question, reading: Reading
+    ) -> tuple[str, float]:
         """The level's name, and the probability of met."""
-        if self._probe:
-            return _by_probe(self._probe, reading.states[self._probe.layer], criterion)
+        if self._probe and question.layer:
+            return _by_probe(self._probe, reading.states[question.layer], criterion)
         answers = answers_to(criterion)
         shares = _shares(dict(zip(answers, reading.chances, strict=True)))
         by_level = {answers[word]: share for word, share in shares.items()}
@@ -215,11 +223,4 @@ def _by_probe(probe: Probe, state: Sequence[float], criterion: Criterion) -> tup
     _validate_numbers(sum(state))
     if {len(line.weights) for line in (probe.met, probe.partly) if line} != {len(state)}:
         raise _invalid(f"the probe should have {len(state):,} weights; align the judge again")
-    level, probability = probe.decide(state, criterion)
-    if level is None:
-        message = (
-            "the probe learnt only met from unmet, so it can't choose among this criterion's "
-            "lower levels; label some graded criteria too, and align the judge again"
-        )
-        raise CallFailed(Fault(kind="unsupported", message=message, retryable=False))
-    return level, probability
+    return probe.decide(state, criterion)

@@ -11,7 +11,6 @@ from scipy.stats import beta, binom
 from rubricjudge import Criterion, InputError, Judge, Task, Verdict, load_grades, save_grades
 from rubricjudge.audit import Label, choose_cascade, fit_judge
 from rubricjudge.audit.alignment.escalation import RISK, safe_confidence
-from rubricjudge.audit.alignment.fitting import best_threshold
 from rubricjudge.audit.alignment.folds import labelled_verdicts
 from rubricjudge.formats.labels import save_labels
 from rubricjudge.judging.fit import Fit
@@ -181,12 +180,6 @@ def test_a_fit_to_noise_shows_no_gain():
     assert fit_judge(grades, noise).held_out.judges[1].macro_f1 < 0.56
 
 
-def test_the_best_threshold_lies_between_scores():
-    assert best_threshold([(0.1, False), (0.7, False), (0.7, False), (0.9, True)]) == pytest.approx(
-        0.8
-    )
-
-
 def test_an_overturned_verdict_loses_its_reason_and_takes_the_next_level():
     tone = Criterion("Tone", id="c", levels={"bad": 0, "fair": 0.5, "good": 1})
     verdict = Verdict.of_value("c", 1, level="good", reason="Good.", probability=0.6)
@@ -225,7 +218,7 @@ def test_the_confidence_keeps_its_promise_on_new_verdicts():
             for p in pairs
             if max(p.verdict.probability, 1 - p.verdict.probability) >= confidence - 1e-8
         ]
-        return sum((p.probability >= 0.5) != p.is_met for p in sure), len(sure)
+        return sum((p.verdict.probability >= 0.5) != p.is_met for p in sure), len(sure)
 
     for seed in range(100):
         sample = random.Random(seed).sample(everything, 400)

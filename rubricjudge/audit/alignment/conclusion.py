@@ -1,0 +1,73 @@
+"""What an alignment's figures mean, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from rubricjudge.audit.alignment.results import Faults, HeldOut
+from rubricjudge.audit.alignment.selection import LEAST_GAIN
+from rubricjudge.audit.tables.cells import interval_text
+from rubricjudge.audit.wording import listed, quoted
+
+# A criterion's fault is rare if no more than this share of its pairs have it.
+_RARE = 0.25
+# A gain this much larger than with half the labels is taken to be still growing.
+_GROWTH = 2 * LEAST_GAIN
+# More labels are advised only for a gain that up to this many times as many could show.
+_MOST_TIMES = 20
+
+
+def conclusion(kept: str | None, best: str | None, overall: HeldOut) -> str:
+    """`best` is the method that won while choosing, which is `kept` if it held up."""
+    if best is None:
+        return "Nothing helped, so the judge is left as it was."
+    if kept is None or overall.gap is None:
+        return (
+            f"Nothing helped: the {best} looked best while choosing, but aligning gained nothing "
+            "on the labels held out. The judge is left as it was."
+        )
+    rise = f"macro-F1 goes from {overall.before:.3f} to {overall.after:.3f}"
+    gain = f"a gain of {overall.gap:.3f} (95% interval {interval_text(overall, 'gap')})"
+    said = f"Kept the {kept}. On labels held out, {rise}, {gain}."
+    if not _is_clear(overall):
+        said += " That could be chance."
+    if overall.guess is not None and overall.guess >= (overall.after or 0):
+        said += " It is no better than a guess that reads nothing, so try a stronger model."
+    return said
+
+
+def more_labels(
+    overall: HeldOut, pairs: int, curve: tuple[str, float, float] | None
+) -> Iterator[str]:
+    """`curve` is a method, and its gain on trial with half of the labels and with all."""
+    if curve and curve[2] - curve[1] >= _GROWTH:
+        method, half, whole = curve
+        yield (
+            f"More labels would probably help: while choosing, the {method} gave {half:+.3f} with "
+            f"half of them, and {whole:+.3f} with all."
+        )
+    gap, interval = overall.gap, overall.ci95["gap"]
+    if gap and gap > 0 and interval and not _is_clear(overall):
+        # An interval narrows with the square root of the number of labels.
+        times = ((gap - interval[0]) / gap) ** 2
+        if times <= _MOST_TIMES:
+            needed = int(float(f"{pairs * times:.2g}"))
+            yield f"About {needed:,} labelled pairs would tell a gain of this size from chance."
+
+
+def lost_faults(penalties: Faults, criteria: Sequence[HeldOut]) -> Iterator[str]:
+    if penalties.after < penalties.before:
+        yield (
+            f"the recall of penalties fell: of {penalties.labelled:,} labelled faults they found "
+            f"{penalties.before:,} before, and {penalties.after:,} after"
+        )
+    blinder = [
+        f"{quoted(each.criterion or '')} ({found.before} before and {found.after} after, "
+        f"of {found.labelled})"
+        for each in criteria
+        if (found := each.faults).after < found.before and found.labelled <= _RARE * each.pairs
+    ]
+    if blinder:
+        yield f"the aligned judge finds fewer of the rare faults on {listed(blinder)}"
+
+
+def _is_clear(overall: HeldOut) -> bool:
+    return (overall.ci95["gap"] or (0, 0))[0] > 0
