@@ -1,6 +1,6 @@
 """What passes between the client, its callers and its transports."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -87,6 +87,9 @@ class Request:
 
     `cache_points` are offsets in all the messages' text, joined, where a prefix that other
     requests share ends. Requests with one `prefix_key` should go to one machine.
+
+    With `max_tokens`, only the reply's start is wanted, so one that is cut there is no fault.
+    `top_logprobs` asks for so many of the likeliest first tokens.
     """
 
     messages: Sequence[Message]
@@ -95,13 +98,21 @@ class Request:
     cache_points: tuple[int, ...] = ()
     tools: Sequence[Mapping[str, Any]] = ()
     prefix_key: str | None = None
+    max_tokens: int | None = None
+    top_logprobs: int = 0
 
 
 class Question(NamedTuple):
-    """A chat that ends with the user, and words that a reply may start with."""
+    """A chat that ends with the user, and words that a reply may start with.
+
+    The rest is for a server: `task` is as for `Client.ask`, and the others as in a `Request`.
+    """
 
     turns: Sequence[str]
     words: Sequence[str]
+    task: Hashable = None
+    cache_points: tuple[int, ...] = ()
+    prefix_key: str | None = None
 
 
 class Reading(NamedTuple):
@@ -121,6 +132,7 @@ class Reply:
     `completion` is litellm's own object, on its routes, where instructor needs it. `model` is the
     version that the server says answered, and `reasoning` is thinking that it sent apart.
     `window` is the size of its context in tokens, for a server that cuts prompts to fit.
+    `logprobs` are the likeliest first tokens, each with its log probability, if they were given.
     """
 
     text: str | None
@@ -131,6 +143,7 @@ class Reply:
     model: str | None = None
     reasoning: str | None = None
     window: int | None = None
+    logprobs: Sequence[tuple[str, float]] = ()
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from rubricjudge.backends.calls import (
     Request,
     Unreadable,
 )
+from rubricjudge.backends.fallbacks import SHORTEST_REPLY
 from rubricjudge.backends.messages import sendable
 from rubricjudge.backends.providers.hosts import is_known_provider
 from rubricjudge.backends.replies import Rejection
@@ -42,7 +43,6 @@ _REASKS = 2
 _LONGEST_BACKOFF = 60.0
 _MOST_FREE_RETRIES = 20  # Some requests get a 429 for their size, however long we wait.
 _RETRIES_IF_NEVER_REACHED = 2  # A wrong address is far more likely than a server restarting.
-_SHORTEST_REPLY = 16  # tokens; some servers reject a lower limit
 
 _log = logging.getLogger("rubricjudge")
 # A run's first retry for each kind of fault. The command line shows these even without -v.
@@ -85,7 +85,9 @@ class Client:
         call.raise_if_stopped()
         await self._sender.load()
         try:
-            if request.schema and self.endpoint.uses_litellm:
+            if request.max_tokens:
+                value = read((await self._start_of_reply(call)).text or "")
+            elif request.schema and self.endpoint.uses_litellm:
                 value = await self._ask_through_instructor(call, read)
             else:
                 value = await self._ask_directly(call, read)
@@ -132,6 +134,14 @@ class Client:
         except Unreadable:
             raise self._failed(call, call.rejection) from None
 
+    async def _start_of_reply(self, call: Call) -> Reply:
+        """There is no re-ask: the same prompt would give the same probabilities."""
+        checked = replies.check_start(await self._with_retries(call), call.messages, self.endpoint)
+        if isinstance(checked, Rejection):
+            raise self._failed(call, checked)
+        await self._validate_prompt_was_whole(call, checked)
+        return checked
+
     async def _whole_reply(self, call: Call) -> Reply:
         """The next reply that the model finished, unless the re-asks are used up."""
         self._count_ask(call)
@@ -167,7 +177,7 @@ class Client:
             return
         _log.info("%s may have cut a prompt; sending a longer one to see", self.endpoint.model)
         longer = cut_prompts.lengthened(call.messages)
-        limit = replies.output_limit_named(self.endpoint, _SHORTEST_REPLY)
+        limit = replies.output_limit_named(self.endpoint, SHORTEST_REPLY)
         probe = replace(call, messages=longer, room=limit, exchanges=[])
         try:
             outcome = await self._with_retries(probe)

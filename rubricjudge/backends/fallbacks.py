@@ -9,10 +9,14 @@ from typing import Any
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Endpoint, Failure, Reply
 from rubricjudge.backends.providers import wording
+from rubricjudge.backends.providers.prices import OUTPUT_LIMITS
 from rubricjudge.model.chat.parts import Message
 
 Outgoing = tuple[Sequence[Message], Mapping[str, Any]]
 
+SHORTEST_REPLY = 16  # tokens; some servers reject a lower limit
+
+_FEWEST_LOGPROBS = 5  # Azure and GPT-5 list no more
 _CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _INSTRUCTING = ("system", "developer")
 
@@ -32,6 +36,7 @@ class Fallbacks:
     def __init__(self, endpoint: Endpoint, *, can_stream: bool = True) -> None:
         self._model = endpoint.model
         self._offered = [] if endpoint.function else [_NO_SYSTEM, _NO_CACHING, _NO_MAX_TOKENS]
+        self._offered += [_FEWER_LOGPROBS, _MORE_TOKENS]
         self._offered += [_STREAMING] if endpoint.is_direct and can_stream else []
         self._taken: list[_Fallback] = []
 
@@ -98,6 +103,16 @@ def _without_max_tokens(messages: Sequence[Message], params: Mapping[str, Any]) 
     return messages, {names.get(name, name): value for name, value in params.items()}
 
 
+def _with_fewer_logprobs(messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
+    fewer = {"top_logprobs": _FEWEST_LOGPROBS} if "top_logprobs" in params else {}
+    return messages, {**params, **fewer}
+
+
+def _with_more_tokens(messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
+    names = OUTPUT_LIMITS if "top_logprobs" in params else ()
+    return messages, {**params, **{name: SHORTEST_REPLY for name in names if params.get(name) == 1}}
+
+
 def _streamed(messages: Sequence[Message], params: Mapping[str, Any]) -> Outgoing:
     return messages, {"stream_options": {"include_usage": True}, **params, "stream": True}
 
@@ -116,5 +131,15 @@ _NO_MAX_TOKENS = _Fallback(
     wording.MAX_TOKENS,
     _without_max_tokens,
     "rejected max_tokens; falling back to max_completion_tokens",
+)
+_FEWER_LOGPROBS = _Fallback(
+    wording.TOO_MANY_LOGPROBS,
+    _with_fewer_logprobs,
+    f"rejected our top_logprobs; falling back to the likeliest {_FEWEST_LOGPROBS} tokens",
+)
+_MORE_TOKENS = _Fallback(
+    wording.TOO_FEW_TOKENS,
+    _with_more_tokens,
+    f"rejected a reply of one token; falling back to {SHORTEST_REPLY}, and reading the first",
 )
 _STREAMING = _Fallback(wording.NOT_STREAMING, _streamed, "only streams; falling back to that")

@@ -21,7 +21,11 @@ RETRIED = frozenset(
     {"rate_limit", "server", "server_full", "timeout", "connection", "web_page", "exception"}
     | {"unreachable", "proxy"}
 )
-ENDS_RUN = frozenset({"auth", "quota", "unknown_model", "not_for_chat", "setup"} | NEVER_SENT)
+ENDS_RUN = frozenset(
+    {"auth", "quota", "unknown_model", "not_for_chat", "setup"}
+    | {"no_logprobs", "thinks_first", "no_answer_word"}
+    | NEVER_SENT
+)
 
 _SHOWN_CHARACTERS = 400
 _MESSAGES = {
@@ -54,6 +58,13 @@ _MESSAGES = {
     "not_for_chat": "{who} takes no chat completions; for a model of the Responses API, leave out "
     "--base-url, or add --backend litellm and write openai/responses/NAME",
     "setup": "{who} can't be called with these settings; change the one named here",
+    "no_logprobs": "{who} gives no log probabilities to read; leave out --verdict-only, or give "
+    "--base-url a server that has them, such as vLLM, SGLang, llama.cpp or Ollama",
+    "thinks_first": "{who} thinks before it answers, so its first token is no verdict; leave out "
+    "--verdict-only, or turn its thinking off with --reasoning-effort none, or on vLLM, SGLang and "
+    """llama.cpp with --param 'chat_template_kwargs={{"enable_thinking": false}}'""",
+    "no_answer_word": "{who} doesn't start its reply with an answer; leave out --verdict-only, or "
+    "use an instruction-tuned model that doesn't think first",
     "exception": "the function behind {who} raised an exception; run again",
     "bad_function": "the function behind {who} failed in a way that no retry can cure",
 }

@@ -1,12 +1,14 @@
 """The messages that go out: making them sendable, and sizing and comparing their text."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 from rubricjudge.model.chat.parts import Message
 
 SCHEMA_TOKENS = 150  # what a reply's schema adds to a prompt, about
 _FRAMING = 16  # tokens around a message
+_ROLES = ("user", "assistant")
 
 
 def sendable(value: Any) -> Any:
@@ -20,6 +22,11 @@ def sendable(value: Any) -> Any:
     if isinstance(value, (dict, Mapping)):  # dict first: asking an abstract class is slow
         return {key: sendable(item) for key, item in value.items()}
     return value
+
+
+def as_messages(turns: Sequence[str]) -> list[Message]:
+    """From the user's and the model's turns in alternation."""
+    return [{"role": role, "content": turn} for role, turn in zip(cycle(_ROLES), turns)]
 
 
 def estimated_tokens(messages: Sequence[Message]) -> int:

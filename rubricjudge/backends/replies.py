@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rubricjudge.backends import faults
-from rubricjudge.backends.calls import Endpoint, Failure, Reply, Unreadable
+from rubricjudge.backends.calls import Endpoint, Failure, Reply, Request, Unreadable
 from rubricjudge.backends.cut_prompts import proof_of_cut
+from rubricjudge.backends.providers import wording
 from rubricjudge.backends.providers.prices import OUTPUT_LIMITS, output_limit
 from rubricjudge.backends.providers.table import table_entry
 from rubricjudge.model.chat.parts import Message
@@ -74,6 +75,33 @@ def check(
     if not is_whole:
         return Rejection(outcome.finish, outcome.text or "")
     return outcome if as_given else _with_misplaced_answer(outcome)
+
+
+def start_params(request: Request, endpoint: Endpoint) -> dict[str, Any]:
+    """The parameters that ask for the start of a reply, and for its first token's candidates."""
+    if not request.max_tokens:
+        return {}
+    limit = output_limit_named(endpoint, request.max_tokens)
+    if not request.top_logprobs:
+        return limit
+    # Some servers, such as SGLang, report probabilities after sampling's changes. These make none.
+    unchanged = {"temperature": 1, "top_p": 1}
+    return {**limit, **unchanged, "logprobs": True, "top_logprobs": request.top_logprobs}
+
+
+def check_start(
+    outcome: Reply | Failure, messages: Sequence[Message], endpoint: Endpoint
+) -> Reply | Rejection:
+    """As `check`, where only a reply's start was asked for. It may be cut, or empty."""
+    if isinstance(outcome, Reply) and outcome.finish == "length":
+        outcome = replace(outcome, finish="stop")
+    checked = check(outcome, messages, endpoint, had_room=False, as_given=True)
+    if isinstance(checked, Reply):
+        return checked if checked.finish == "stop" else Rejection("refusal", checked.text or "")
+    is_refused = checked.kind in ("bad_request", "setup", "auth")  # OpenAI may answer 403.
+    if is_refused and wording.LOGPROBS.search(checked.detail):
+        return Rejection("no_logprobs", checked.detail)
+    return checked
 
 
 def _with_misplaced_answer(reply: Reply) -> Reply | Rejection:

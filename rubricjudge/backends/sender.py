@@ -148,7 +148,8 @@ class Sender:
             mode = structured.MODES[self._format.mode]
             shape = structured.format_params(schema, mode, call.strict_format)
         tools = {"tools": sendable(call.request.tools)} if call.request.tools else {}
-        params = {**call.caching, **tools, **self._endpoint.params, **shape, **call.room}
+        start = replies.start_params(call.request, self._endpoint)
+        params = {**call.caching, **tools, **self._endpoint.params, **shape, **start, **call.room}
         return self._fallbacks.apply(call.messages, params)
 
     async def _send_within_budget(

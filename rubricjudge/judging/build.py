@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rubricjudge.backends.budget import SpendingCap, budget_of
 from rubricjudge.backends.cache import CacheStore, open_cache
+from rubricjudge.backends.calls import Endpoint
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.providers.retirement import warn_if_retiring
 from rubricjudge.backends.records.redaction import Redactor
@@ -22,6 +23,7 @@ from rubricjudge.judging.evaluators.chat import ChatEvaluator
 from rubricjudge.judging.evaluators.panel import Panel
 from rubricjudge.judging.evaluators.without_tools import WithoutTools
 from rubricjudge.judging.grader import Grader, view_of
+from rubricjudge.judging.options import Options
 from rubricjudge.judging.presets import find_preset
 from rubricjudge.judging.prompting.template import read_prompt_file
 from rubricjudge.model.errors import InputError
@@ -68,17 +70,14 @@ def build_chat_evaluator(
     config: JudgeConfig, resources: Resources = OWN, budget: SpendingCap | None = None
 ) -> ChatEvaluator:
     if config.options.explain:
-        raise InputError("explain is for the embedded judge; other models always give a reason")
-    limits, transport = resources.limits(config), resources.transport(config)
+        raise InputError("explain is for embedded and verdict-only judges; others give a reason")
     per_call = config.criteria_per_call if isinstance(config.criteria_per_call, int) else None
-    client = Client(config.endpoint(), budget, limits, transport)
-    return ChatEvaluator(client, per_call, config.options)
+    return ChatEvaluator(_client(config, resources, budget), per_call, config.options)
 
 
 def cached_samples(
-    model: Evaluator, cache: CacheStore | None, samples: int
+    model: Evaluator, endpoint: Endpoint | None, cache: CacheStore | None, samples: int
 ) -> list[CachedEvaluator]:
-    endpoint = model.endpoint if isinstance(model, ChatEvaluator) else None
     replicas = {public_url(url) for url in endpoint.replicas} if endpoint else set()
     redactor = Redactor(endpoint)
     return [CachedEvaluator(model, cache, n, redactor, replicas) for n in range(1, samples + 1)]
@@ -101,13 +100,15 @@ def _judge(
         model = _model(config, resources, budget, cache)
         if options.probe:
             options.probe.validate_judge({**model.settings, **view})
-        voters = [*cached_samples(model, cache, options.samples)]
+        endpoint = None if config.kind == "embedded" else config.endpoint()
+        voters = [*cached_samples(model, endpoint, cache, options.samples)]
     if config.confidence is not None:
         whole: CachingEvaluator = Cascade(voters[0], voters[1], config.confidence)
     else:
         whole = Panel(voters, options.vote) if len(voters) > 1 else voters[0]
     if options.fit and not config.gives_probabilities:
-        raise InputError(f"{config.model} gives no probability to fit; give it several samples")
+        cure = "give it several samples, or make it verdict_only"
+        raise InputError(f"{config.model} gives no probability to fit; {cure}")
     return CalibratedEvaluator(whole, options.fit, view) if options.fit else whole
 
 
@@ -118,10 +119,26 @@ def _model(
     if options.examples and own_prompt and "guidelines" not in read_prompt_file(own_prompt):
         raise InputError(f"{own_prompt} has no {{{{ guidelines }}}}, where examples go; add it")
     if config.kind == "embedded":
-        return WithoutTools(build_embedded(config, cache)[0])
+        embedded = build_embedded(config, cache)[0]
+        return WithoutTools(embedded, "the embedded judge", "give a chat model with --model")
     if options.probe:
         raise InputError(f"a probe is for the embedded judge, not {config.model}; remove it")
+    if options.verdict_only:
+        return _verdict_only(_client(config, resources, budget), options)
     return build_chat_evaluator(config, resources, budget)
+
+
+def _client(config: JudgeConfig, resources: Resources, budget: SpendingCap | None) -> Client:
+    return Client(config.endpoint(), budget, resources.limits(config), resources.transport(config))
+
+
+def _verdict_only(client: Client, options: Options) -> Evaluator:
+    from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator
+    from rubricjudge.judging.evaluators.server import ServerBackend
+
+    backend = ServerBackend(client)
+    evaluator = ProbabilityEvaluator(backend, explain=options.explain, prompt=options.judge_prompt)
+    return WithoutTools(evaluator, "a verdict-only judge", "leave out --verdict-only")
 
 
 def build_embedded(

@@ -12,7 +12,7 @@ from rubricjudge.backends.cache import CacheChoice
 from rubricjudge.backends.calls import ChatFunction, Endpoint
 from rubricjudge.backends.secrets import public_url
 from rubricjudge.judging.options import Options, Scope, in_scope
-from rubricjudge.judging.presets import CriteriaPerCall, find_preset
+from rubricjudge.judging.presets import CriteriaPerCall, Preset, find_preset
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 
@@ -25,6 +25,11 @@ FUNCTION = "function"  # The `backend` that a grade records for a user's functio
 DEFAULT_EFFORT = "default"
 NO_FIT_FOR_A_CASCADE = "a cascade's probabilities aren't one judge's; fit its first judge instead"
 _NEXT_URL = re.compile(r"\s*,\s*(?=https?://)", re.IGNORECASE)
+# A verdict-only judge sets these itself, or they would change its first token's probabilities.
+_FIXED_FOR_ONE_TOKEN = (
+    *("temperature", "top_p", "max_tokens", "max_completion_tokens"),
+    *("logprobs", "top_logprobs", "response_format"),
+)
 _GROUP_OPTIONS = in_scope(Scope.TASK, Scope.GROUP)
 _ENDPOINT_OPTIONS = {each.name for each in fields(Endpoint)}.intersection(Options.model_fields)
 
@@ -56,7 +61,8 @@ class JudgeConfig:
 
     @property
     def gives_probabilities(self) -> bool:
-        return self.kind not in ("chat", "function") or self.options.samples > 1
+        writes_verdicts = self.kind in ("chat", "function") and not self.options.verdict_only
+        return not writes_verdicts or self.options.samples > 1
 
     @property
     def urls(self) -> tuple[str, ...]:
@@ -76,6 +82,8 @@ class JudgeConfig:
         if self.members:
             return _resolved_group(self)
         preset = find_preset(self.preset)
+        if self.options.verdict_only:
+            preset = _for_one_token(preset)
         _validate_model(self.model)
         model = self.model or preset.model or os.environ.get("RUBRICJUDGE_MODEL")
         _validate_count("concurrency", self.concurrency)
@@ -92,6 +100,8 @@ class JudgeConfig:
             criteria_per_call=self.criteria_per_call or preset.criteria_per_call,
             options=self.options.over(preset.options),
         )
+        if config.kind == "chat" and config.options.verdict_only:
+            _validate_verdict_only(config)
         if self.kind != "function":
             return config
         _validate_function(self)
@@ -152,6 +162,10 @@ def overridden(
     providers = {leaf.base_url or provider_of(leaf.model or "") for leaf in hosted}
     if api_key and len(providers) > 1:
         raise InputError("these judges have different providers; put each key in the environment")
+    if options.verdict_only and any(part.kind == "cascade" for part in config.parts()):
+        raise InputError(
+            "verdict_only is for one of a cascade's judges; put it in that one's options"
+        )
 
     def change(part: JudgeConfig) -> JudgeConfig:
         names = options.model_fields_set.intersection(
@@ -211,7 +225,33 @@ def _validate_model(model: object) -> None:
         raise InputError(f"model should be a model's name, not {brief(model)}")
 
 
+def _for_one_token(preset: Preset) -> Preset:
+    """Its model, what it shows of a task and its scoring, without how it has a reply written."""
+    kept = preset.options.model_copy(update={"params": {}, "show_weights": False})
+    return Preset(preset.model, options=kept)
+
+
+def _validate_verdict_only(config: JudgeConfig) -> None:
+    options, params = config.options, config.endpoint().params
+    params = {**params, **(params.get("extra_body") or {})}
+    conflicts = {
+        "samples": options.samples > 1,
+        "criteria_per_call": config.criteria_per_call != 1,
+        "show_weights": options.show_weights,
+        "reasoning_effort": params.get("reasoning_effort", "none") != "none",
+        **{f"the parameter {name}": name in params for name in _FIXED_FOR_ONE_TOKEN},
+    }
+    for name in filter(conflicts.get, conflicts):
+        raise InputError(
+            f"{config.model} is verdict-only: it reads one token's probabilities for each "
+            f"criterion, with no sampling or thinking, so leave out {name}. If that is meant for "
+            "another judge of a cascade or panel, set it there in a judge file (--judge)"
+        )
+
+
 def _validate_function(config: JudgeConfig) -> None:
+    if config.options.verdict_only:
+        raise InputError("a function returns text, with no probabilities; leave out verdict_only")
     if config.options.params or config.options.backend:
         name = "params" if config.options.params else "backend"
         raise InputError(
@@ -227,7 +267,7 @@ def _validate_cascade(members: tuple[JudgeConfig, ...], confidence: object) -> N
     if not members[0].gives_probabilities:
         raise InputError(
             f"{members[0].model} gives no probability, so it can't tell where it is confident; "
-            "put the embedded judge first, or give this one several samples"
+            "put the embedded judge first, give this one several samples, or make it verdict-only"
         )
 
 

@@ -180,7 +180,8 @@ class Judge:
         """A cheap judge that keeps the verdicts it is sure of, and passes on the rest.
 
         Args:
-            first: A judge that gives probabilities: the embedded one, or one with several samples.
+            first: A judge that gives probabilities: embedded, verdict-only, or with several
+                samples.
             second: The stronger judge.
             confidence: From 0 to 1: how sure `first` must be. `audit.choose_cascade` finds it.
             options: Those that hold for the whole cascade, such as `max_cost` or `scoring`.

@@ -60,8 +60,11 @@ class Options(Frozen):
         repr=False,
         description="Send with every request, e.g. temperature=0. A null drops a preset's value.",
     )
+    verdict_only: Annotated[bool, Flag("Judge")] = Field(
+        default=False, description="Ask a server for one token, and read its probability."
+    )
     explain: Annotated[bool, Flag("Judge")] = Field(
-        default=False, description="Have the embedded judge write a reason afterwards."
+        default=False, description="Have an embedded or verdict-only judge add a reason."
     )
     backend: Annotated[Literal["litellm"] | None, Flag("Judge")] = Field(
         default=None, description="With a base URL, read the model's name as a litellm route."

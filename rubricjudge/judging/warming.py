@@ -2,8 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import cached_property
 from time import monotonic
+
+from rubricjudge.backends.calls import Endpoint, Request
+from rubricjudge.backends.providers.markers import routing_key
+from rubricjudge.backends.providers.models import CacheRule, cache_rule
 
 # The longest wait for another call to warm a prefix. A slow call has read its prompt by then.
 _PATIENCE_SECONDS = 10.0
@@ -47,3 +52,19 @@ class PrefixWarmer:
             self._used[key] = monotonic()
         while len(self._used) > _REMEMBERED:
             del self._used[next(iter(self._used))]
+
+
+class MachineWarmer:
+    """Before GPT-5.6 a task's calls may have several routing keys, each with a cache to warm."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint, self._warmer = endpoint, PrefixWarmer()
+
+    def warming(self, request: Request) -> AbstractAsyncContextManager[None]:
+        key = routing_key(request, self._rule) if self._rule.kind == "automatic" else None
+        return self._warmer.warming([hash(key)]) if key else nullcontext()
+
+    @cached_property
+    def _rule(self) -> CacheRule:
+        """Looked up at the first call, so that a run served by our cache doesn't read the table."""
+        return cache_rule(self._endpoint)

@@ -23,7 +23,8 @@ class FakeRequest:
         text: The text of all its messages.
         response: The text to be judged, if any.
         criteria: The criteria's texts, by id. In a call about one criterion, the id is "".
-        levels: Each graded criterion's levels, worst first, by its id.
+        levels: Each graded criterion's levels, worst first, by its id. A verdict-only prompt
+            doesn't rank them, so there they are in the rubric's order.
     """
 
     number: int
@@ -61,6 +62,9 @@ class FakeReply:
         drop: Whether to close the connection without answering.
         hang: Whether to keep the connection open and never answer.
         drip: Whether to send spaces for ever.
+        top_tokens: For a request for log probabilities, the likeliest first tokens and their
+            probabilities, such as `{"Yes": 0.6, "No": 0.4}`. With `{}` the reply has none. By
+            default the healthy answer has 0.95, or any `text` has 1.
 
     Example:
         ```python
@@ -90,3 +94,4 @@ class FakeReply:
     drop: bool = False
     hang: bool = False
     drip: bool = False
+    top_tokens: Mapping[str, float] | None = None

@@ -8,13 +8,20 @@ import socket
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
 from rubricjudge.testing import wires
 from rubricjudge.testing.exchange import FakeReply, FakeRequest, Wire
-from rubricjudge.testing.verdicts import Decide, healthy_text, read_question
+from rubricjudge.testing.verdicts import (
+    Decide,
+    healthy_text,
+    healthy_tokens,
+    read_last_turn,
+    read_question,
+)
 
 if TYPE_CHECKING:
     from rubricjudge.judging.judge import Judge
@@ -154,7 +161,7 @@ class FakeJudge:
             body=body,
             model=wires.model_of(http.path, body),
             text="\n".join(text for _, text in turns),
-            **vars(read_question(ours)),
+            **vars(read_last_turn(turns[-1][1]) if body.get("logprobs") else read_question(ours)),
         )
         self.requests.append(request)
         return request
@@ -178,9 +185,18 @@ class FakeJudge:
             return reply.body.encode() if isinstance(reply.body, str) else reply.body
         if reply.status != 200:
             return json.dumps(wires.error_body(request.wire, reply)).encode()
-        text = reply.text
-        if not (text is None or isinstance(text, str)):
-            text = healthy_text(request, self.decide or (lambda response, criterion: True))
+        text, decide = reply.text, self.decide or (lambda response, criterion: True)
+        if request.body.get("logprobs"):
+            tokens = reply.top_tokens
+            if text is ...:
+                likeliest = tokens or healthy_tokens(request, decide)
+                text = max(likeliest, key=likeliest.__getitem__)
+                tokens = likeliest if tokens is None else tokens
+            elif tokens is None and text:
+                tokens = {text: 1.0}
+            reply = replace(reply, top_tokens=tokens)
+        elif text is ...:
+            text = healthy_text(request, decide)
         return json.dumps(wires.completion_body(request, reply, text)).encode()
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from string import ascii_uppercase
 from typing import Any
 
 from rubricjudge.model.hashing import digest
@@ -13,6 +14,10 @@ Decide = Callable[[str, str], bool | str]
 
 _OPENING = re.compile(r"<(?P<tag>(?P<name>[a-z_]+)-[0-9a-f]{8})(?P<attributes> [^<>\n]*)?>\n")
 _ID = re.compile(r' id=("(?:[^"\\]|\\.)*")')
+_RESPONSE = re.compile(r"^<(response(?:-[0-9a-f]{8})?)>\n(.*?)\n</\1>$", re.DOTALL | re.MULTILINE)
+_CRITERION = re.compile(r"^Criterion: (.*)", re.MULTILINE)
+_OPTION = re.compile(r"^[A-Z]\. (.+?)(?:: .*)?$", re.MULTILINE)
+_SURE = 0.95
 
 
 @dataclass
@@ -35,6 +40,15 @@ def read_question(prompt: str) -> Question:
     return question
 
 
+def read_last_turn(turn: str) -> Question:
+    """A verdict-only prompt's question, which follows its worked examples."""
+    response = next(reversed([*_RESPONSE.finditer(turn)]), None)
+    if not (response and (criterion := _CRITERION.search(turn, response.end()))):
+        return Question()
+    levels = _OPTION.findall(turn, criterion.end())
+    return Question(response[2], {"": criterion[1]}, {"": levels} if levels else {})
+
+
 def _outer_fences(prompt: str) -> Iterator[tuple[str, str, str]]:
     """The name, attributes and text of each top-level fence. Tags inside one are skipped."""
     position = 0
@@ -52,6 +66,19 @@ def healthy_text(request: FakeRequest, decide: Decide) -> str:
     verdicts = {id: _verdict(request, id, decide) for id in request.criteria}
     listed = [{"id": id, **verdict} for id, verdict in verdicts.items()]
     return json.dumps(verdicts.get("") or {"verdicts": listed})
+
+
+def healthy_tokens(request: FakeRequest, decide: Decide) -> dict[str, float]:
+    """The answer's word is likely, and the others share the rest."""
+    levels = request.levels.get("")
+    words = (
+        dict(zip(levels, ascii_uppercase, strict=False))
+        if levels
+        else {"met": "Yes", "unmet": "No"}
+    )
+    chosen = _verdict(request, "", decide)["verdict"] if request.criteria else "met"
+    rest = (1 - _SURE) / (len(words) - 1)
+    return dict.fromkeys(words.values(), rest) | {words.get(chosen, chosen): _SURE}
 
 
 def _verdict(request: FakeRequest, id: str, decide: Decide) -> dict[str, Any]:

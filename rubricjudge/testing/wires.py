@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from http.client import responses
+from math import log
 from typing import Any
 
 from rubricjudge.testing.exchange import FakeReply, FakeRequest, Wire
@@ -93,7 +94,9 @@ def _openai(request: FakeRequest, reply: FakeReply, text: str | None, tokens: _T
         function = {"name": tool, "arguments": text}
         call = {"id": f"call_{request.number}", "type": "function", "function": function}
         message |= {"content": None, "tool_calls": [call]}
-    choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
+    choice: Json = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
+    if top := _top_tokens(reply)[: request.body.get("top_logprobs")]:
+        choice["logprobs"] = {"content": [{**top[0], "top_logprobs": top}]}
     return {
         "id": f"chatcmpl-{request.number}",
         "object": "chat.completion",
@@ -150,6 +153,11 @@ def _gemini(request: FakeRequest, reply: FakeReply, text: str | None, tokens: _T
             "totalTokenCount": tokens.input + tokens.output,
         },
     }
+
+
+def _top_tokens(reply: FakeReply) -> list[Json]:
+    ranked = sorted((reply.top_tokens or {}).items(), key=lambda pair: -pair[1])
+    return [{"token": token, "logprob": log(p) if p else -9999.0} for token, p in ranked]
 
 
 def _forced_tool(body: Json) -> str | None:

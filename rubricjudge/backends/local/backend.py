@@ -13,11 +13,11 @@ from rubricjudge.backends.local.download import Source, find_source, say
 from rubricjudge.backends.local.precision import find_precision
 from rubricjudge.backends.local.states import StateCache
 from rubricjudge.backends.local.worker import Abandoned, import_torch, in_worker
+from rubricjudge.backends.messages import as_messages
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.model.bundled import install_hint
-from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.run import RunState
-from rubricjudge.model.usage import Usage
+from rubricjudge.model.usage import Usage, total
 from rubricjudge.model.verdict import Fault
 
 if TYPE_CHECKING:
@@ -64,10 +64,9 @@ class LocalBackend:
         kept = [self._states.get(question, self._layer, run_state) for question in questions]
         missing = [question for question, found in zip(questions, kept, strict=True) if not found]
         fresh = iter(await self._pass(missing, run_state, with_states=False))
-        return [
-            self._recorded(question, found or next(fresh))
-            for question, found in zip(questions, kept, strict=True)
-        ]
+        reads = [found or next(fresh) for found in kept]
+        run_state.record(total(read.usage for read in reads))
+        return [self._recorded(*each) for each in zip(questions, reads, strict=True)]
 
     async def read_states(self, questions: Sequence[Question], run_state: RunState) -> list[Read]:
         """Read with the states that a probe can learn from, and keep them for any later `read`."""
@@ -85,11 +84,12 @@ class LocalBackend:
             written = await in_worker(partial(model.write, turns, limit))
         except (CallFailed, RuntimeError, MemoryError):
             return None
+        run_state.record(written.usage)
         return self._exchange(turns, {"max_tokens": limit}, written.value, written.usage)
 
-    def plan_call(self, question: Question, most_written: int) -> PlannedCall:
-        messages = _as_messages(question.turns)
-        return PlannedCall(self.settings["model"], None, messages, (0, most_written))
+    def plan_calls(self, question: Question, most_written: int) -> list[PlannedCall]:
+        messages = as_messages(question.turns)
+        return [PlannedCall(self.settings["model"], None, messages, (0, most_written))]
 
     async def _pass(
         self, questions: Sequence[Question], run_state: RunState, *, with_states: bool
@@ -138,12 +138,7 @@ class LocalBackend:
         self, turns: Sequence[str], params: Mapping[str, Any], said: str, usage: Usage
     ) -> Exchange:
         version = "@".join(filter(None, (self._source.name, self._source.revision)))
-        return Exchange(_as_messages(turns), params, Reply(said, "stop", usage, model=version))
-
-
-def _as_messages(turns: Sequence[str]) -> list[Message]:
-    roles = ("user", "assistant")
-    return [{"role": roles[at % 2], "content": turn} for at, turn in enumerate(turns)]
+        return Exchange(as_messages(turns), params, Reply(said, "stop", usage, model=version))
 
 
 def _load(source: Source, precision: str) -> LocalModel:

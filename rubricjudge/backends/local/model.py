@@ -80,12 +80,12 @@ class LocalModel:
         """
         layers = [stop_at] if stop_at else probed_layers(self._network) if with_states else []
         tap = Tap(self._network, layers, stop_at)
-        chats = [self.tokens.chat(turns) for turns, _ in questions]
+        chats = [self.tokens.chat(question.turns) for question in questions]
         batches = [chats] if self._takes_trees else [[chat] for chat in chats]
         read = [each for batch in batches for each in self._after(batch, tap)]
         return [
-            Answer(Reading([] if logits is None else self._chances(logits, words), states), usage)
-            for (_, words), ((logits, states), usage) in zip(questions, read, strict=True)
+            Answer(Reading([] if logits is None else self._chances(logits, q.words), states), usage)
+            for q, ((logits, states), usage) in zip(questions, read, strict=True)
         ]
 
     def write(self, turns: Sequence[str], limit: int) -> Answer[str]:

@@ -61,6 +61,14 @@ SYSTEM_MESSAGE = _any_of(
 )
 CACHING = _any_of(r"prompt_cache_|cache_control")
 MAX_TOKENS = _any_of(r"max_tokens.{0,120}max_completion_tokens")
+LOGPROBS = _any_of(r"log[_ ]?prob")
+TOO_MANY_LOGPROBS = _any_of(
+    r"logprobs.{0,60}(less than|greater than|at most|between|exceed|maximum|range|<=)"
+)
+TOO_FEW_TOKENS = _any_of(
+    r"max_tokens or model output limit was reached",
+    r"max_\w*tokens.{0,60}(below minimum|at least|greater than|>=)",
+)
 NOT_STREAMING = _any_of(
     r"only supports? stream|stream['\"]? (parameter )?must be (set to )?true",
     r"only stream(ing)?( \w+)? (is|are) supported|requires? \W?stream\W{1,3}true",

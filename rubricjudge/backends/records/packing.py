@@ -8,6 +8,7 @@ and the `middle` that is its own.
 import json
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from math import isfinite
 from time import time
 from typing import Any
 
@@ -77,7 +78,15 @@ class Packer:
             "model": reply.model and self._redactor.text(reply.model),
             "finish": reply.finish,
             "tokens": [usage.input_tokens, usage.cached_input_tokens, usage.output_tokens],
+            **({"top_tokens": self._top_tokens(reply)} if reply.logprobs else {}),
         }
+
+    def _top_tokens(self, reply: Reply) -> list[tuple[str, float]]:
+        """JSON has no infinity, so one is stored as OpenAI writes it."""
+        return [
+            (self._redactor.text(token), round(log, 5) if isfinite(log) else -9999.0)
+            for token, log in reply.logprobs
+        ]
 
     def _said(self, text: str) -> Any:
         text = self._redactor.text(text)
@@ -158,7 +167,8 @@ def _as_reply(said: Mapping[str, Any]) -> Reply:
     read, cached, written = said["tokens"]
     usage = Usage(calls=1, input_tokens=read, cached_input_tokens=cached, output_tokens=written)
     more = {"model": said["model"], "reasoning": said["reasoning"]}
-    return Reply(said["text"], said["finish"], usage, **more)
+    logprobs = tuple(map(tuple, said.get("top_tokens", ())))
+    return Reply(said["text"], said["finish"], usage, logprobs=logprobs, **more)
 
 
 def _unpacked(value: Any, read: ReadPiece) -> Any:

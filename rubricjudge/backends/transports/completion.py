@@ -1,9 +1,10 @@
 """Reading a chat completion in OpenAI's format, whole or streamed."""
 
 import json
+import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
@@ -48,9 +49,24 @@ def read_completion(completion: Any, endpoint: Endpoint) -> Reply | Failure:
             tool_calls=message.get("tool_calls") or (),
             model=model,
             reasoning=_text(message.get("reasoning_content") or message.get("reasoning")),
+            logprobs=first_logprobs(choice.get("logprobs")),
         )
     except (AttributeError, LookupError, TypeError, ValueError):
         return Failure("server", "its answer wasn't a chat completion")
+
+
+def first_logprobs(given: Any) -> Sequence[tuple[str, float]]:
+    """The candidates for the first token, from a choice's `logprobs`. Empty for any other shape."""
+    if not given:
+        return ()
+    try:
+        # JSON has no minus infinity, so some servers write null.
+        return [
+            (str(each["token"]), -math.inf if each["logprob"] is None else float(each["logprob"]))
+            for each in given["content"][0]["top_logprobs"]
+        ]
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return ()
 
 
 def _text(content: Any) -> str | None:
@@ -73,7 +89,9 @@ def _joined(events: str) -> dict[str, Any]:
     reasons = ["stop" if "[DONE]" in payloads else "abort"]
     reasons += filter(None, (choice.get("finish_reason") for choice in choices))
     latest = {key: value for chunk in chunks for key, value in chunk.items() if value}
-    return {**latest, "choices": [{"message": message, "finish_reason": reasons[-1]}]}
+    logprobs = next(filter(first_logprobs, (choice.get("logprobs") for choice in choices)), None)
+    joined = {"message": message, "finish_reason": reasons[-1], "logprobs": logprobs}
+    return {**latest, "choices": [joined]}
 
 
 def _joined_calls(pieces: list[Mapping[str, Any]]) -> list[dict[str, Any]]:

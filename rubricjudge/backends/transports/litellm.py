@@ -19,7 +19,7 @@ from rubricjudge.backends.providers import wording
 from rubricjudge.backends.providers.hosts import key_from_environment
 from rubricjudge.backends.providers.prices import price_for
 from rubricjudge.backends.providers.usage import litellm_usage
-from rubricjudge.backends.transports.completion import not_json
+from rubricjudge.backends.transports.completion import first_logprobs, not_json
 from rubricjudge.backends.transports.network import chain_of, network_failure, trusting_bundle
 from rubricjudge.backends.transports.ollama import OllamaWindow
 from rubricjudge.model.chat.parts import Message
@@ -100,8 +100,15 @@ def _reply(completion: Any, usage: Usage) -> Reply:
     finish = FINISHES.get(native) or FINISHES.get(choice.finish_reason, "stop")
     text = message.content if isinstance(message.content, str) else None
     calls = [call.model_dump(exclude_none=True) for call in message.tool_calls or ()]
-    thinking = getattr(message, "reasoning_content", None)
-    return Reply(text, finish, usage, tool_calls=calls, model=completion.model, reasoning=thinking)
+    return Reply(
+        text,
+        finish,
+        usage,
+        tool_calls=calls,
+        model=completion.model,
+        reasoning=getattr(message, "reasoning_content", None),
+        logprobs=first_logprobs(choice.model_dump(include={"logprobs"}).get("logprobs")),
+    )
 
 
 def _extra(part: Any, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from rubricjudge.cli.flags.common import (
     ApiKey,
@@ -93,14 +93,17 @@ class JudgeFlags:
         )
 
     def _with_others(self, model: str | None) -> JudgeConfig:
-        """The flags hold for every model, except that the embedded one needs no server."""
+        """The flags hold for every model, except that the embedded one needs no server.
+
+        A cascade's second judge is asked once, and reasons.
+        """
         whole = Options(**{name: getattr(self.options, name) for name in in_scope(Scope.GROUP)})
 
-        def member(model: str | None) -> JudgeConfig:
-            config = self._one(model)
+        def member(model: str | None, **options: Any) -> JudgeConfig:
+            config = self._one(model).with_options(**options)
             if is_embedded(model or find_preset(self.preset).model or default_model()):
                 return replace(config, base_url=None)
-            return config.with_options(explain=False)
+            return config if config.options.verdict_only else config.with_options(explain=False)
 
         first = member(model)
         others = [member(name) for name in (*(self.panel or ()), self.escalate_to) if name]
@@ -110,7 +113,7 @@ class JudgeFlags:
         if self.panel:
             first = JudgeConfig(members=(first, *map(member, self.panel)), options=whole)
         if self.escalate_to:
-            second = member(self.escalate_to).with_options(samples=1)
+            second = member(self.escalate_to, samples=1, verdict_only=False)
             return JudgeConfig(members=(first, second), confidence=self.confidence, options=whole)
         return first
 

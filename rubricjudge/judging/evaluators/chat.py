@@ -2,14 +2,10 @@
 
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import cached_property
 from typing import Any
 
-from rubricjudge.backends.calls import CallFailed, Endpoint, Request
+from rubricjudge.backends.calls import CallFailed, Endpoint
 from rubricjudge.backends.client import Client
-from rubricjudge.backends.providers.markers import routing_key
-from rubricjudge.backends.providers.models import CacheRule, cache_rule
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.records.packing import Sent
 from rubricjudge.backends.secrets import public_params, public_url, routing_digest
@@ -29,7 +25,7 @@ from rubricjudge.judging.prompting.template import (
     bundled_prompt,
     read_prompt_file,
 )
-from rubricjudge.judging.warming import PrefixWarmer
+from rubricjudge.judging.warming import MachineWarmer
 from rubricjudge.model.base import located
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.run import RunState
@@ -71,7 +67,7 @@ class ChatEvaluator:
         self._client = client
         self.endpoint = endpoint = client.endpoint
         self._has_own_prompt = options.judge_prompt is not None
-        self._samples, self._warmer = options.samples, PrefixWarmer()
+        self._samples, self._warmer = options.samples, MachineWarmer(endpoint)
         self.prompt = _load_prompt(options, many=criteria_per_call != 1)
         if isinstance(self.prompt, OfficialPrompt):
             criteria_per_call = self.prompt.criteria_per_call
@@ -148,7 +144,7 @@ class ChatEvaluator:
         """Verdicts on some or all of the batch, or none if the reply was too long to finish."""
         request = self.prompt.request(inputs, batch, self._samples)
         try:
-            async with self._first_on_its_machine(request):
+            async with self._warmer.warming(request):
                 answer = await self._client.ask(
                     request, lambda text: self.prompt.read(text, inputs, batch), run_state, inputs
                 )
@@ -158,17 +154,6 @@ class ChatEvaluator:
             errors = [Verdict.of_fault(item.id, failure.fault) for item in batch]
             return errors, failure.usage, failure.all_sent
         return answer.value, answer.usage, answer.exchanges
-
-    def _first_on_its_machine(self, request: Request) -> AbstractAsyncContextManager[None]:
-        """Before GPT-5.6 a task's calls may have several keys, each with a cache to warm."""
-        rule = self._cache_rule
-        key = routing_key(request, rule) if rule.kind == "automatic" else None
-        return self._warmer.warming([hash(key)]) if key else nullcontext()
-
-    @cached_property
-    def _cache_rule(self) -> CacheRule:
-        """Looked up at the first call, so that a run served by our cache doesn't read the table."""
-        return cache_rule(self.endpoint)
 
 
 def _still_to_ask(batch: list[Criterion], verdicts: list[Verdict]) -> list[list[Criterion]]:

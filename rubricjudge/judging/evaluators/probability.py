@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from rubricjudge.backends.calls import Answer, CallFailed, Exchange, Question, Reading
 from rubricjudge.backends.local.download import DEFAULT_MODEL
+from rubricjudge.backends.logprobs import LEAST_MASS
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import in_batches
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
@@ -21,15 +22,16 @@ from rubricjudge.model.verdict import Fault, Verdict
 
 # Raise this when a change to the code could change a verdict, so that cached ones lapse.
 _METHOD = 4
-# With less probability than this on all the offered answers, their ratio is noise.
-_LEAST_MASS = 0.05
 # On `dev` labels, the default model with our prompt overrates the odds of met by about this.
 _LENIENCY = 2
 _REASON_TOKENS = 80
 
 
 class Backend(Protocol):
-    """A model that gives the probability of each word that its reply may start with."""
+    """A model that gives the probability of each word that its reply may start with.
+
+    It records what it spends in the run's state.
+    """
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -56,7 +58,8 @@ class Backend(Protocol):
     async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
         """The model's next turn, of at most `limit` tokens; None if it couldn't be written."""
 
-    def plan_call(self, question: Question, most_written: int) -> PlannedCall: ...
+    def plan_calls(self, question: Question, most_written: int) -> list[PlannedCall]:
+        """The reading, and then any reason of `most_written` tokens."""
 
 
 class ProbabilityEvaluator:
@@ -99,7 +102,6 @@ class ProbabilityEvaluator:
                 if inputs.settled.is_set():
                     return
                 for result in await self._results(inputs, batch, run_state):
-                    run_state.record(result.usage)
                     yield result
 
     def plan_calls(
@@ -108,12 +110,12 @@ class ProbabilityEvaluator:
         calls, written = [], _REASON_TOKENS if self._why else 0
         for criterion in criteria:
             with suppress(CallFailed):
-                calls.append(self._backend.plan_call(self.question(inputs, criterion), written))
+                calls += self._backend.plan_calls(self.question(inputs, criterion), written)
         return calls
 
     def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
         try:
-            return Question(self._prompt.turns(inputs, criterion), list(answers_to(criterion)))
+            return self._prompt.question(inputs, criterion)
         except CallFailed:
             raise
         except Exception as error:  # A user's template can raise anything.
@@ -193,7 +195,7 @@ def _validate_numbers(total: float) -> None:
 def _shares(chances: Mapping[str, float]) -> dict[str, float]:
     """Each answer's share of the probability that the model put on all of them."""
     _validate_numbers(mass := sum(chances.values()))
-    if mass < _LEAST_MASS:
+    if mass < LEAST_MASS:
         raise _invalid(
             f"the model gave only {mass:.1%} to answering {' or '.join(chances)}; "
             "use a prompt that asks for just that, and a model that answers without thinking first"

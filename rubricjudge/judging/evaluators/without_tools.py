@@ -13,8 +13,8 @@ from rubricjudge.model.verdict import Fault, Verdict
 class WithoutTools:
     """Gives an error, in place of a verdict, for files that don't fit in the prompt."""
 
-    def __init__(self, evaluator: Evaluator) -> None:
-        self._evaluator = evaluator
+    def __init__(self, evaluator: Evaluator, who: str, cure: str) -> None:
+        self._evaluator, self._who, self._cure = evaluator, who, cure
         self.settings = evaluator.settings
         self.criteria_per_call = evaluator.criteria_per_call
         self.concurrency = evaluator.concurrency
@@ -35,4 +35,4 @@ class WithoutTools:
         return [] if self._refusal(inputs) else self._evaluator.plan_calls(inputs, criteria, asked)
 
     def _refusal(self, inputs: JudgeInput) -> Fault | None:
-        return needs_tools(inputs, "the embedded judge", "give a chat model with --model")
+        return needs_tools(inputs, self._who, self._cure)

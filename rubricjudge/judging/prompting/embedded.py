@@ -1,15 +1,19 @@
 """The embedded judge's prompt. Every token costs time, so delimiters are as short as is safe."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rubricjudge.backends.calls import CallFailed
+from rubricjudge.backends.calls import CallFailed, Question, Request
+from rubricjudge.backends.records.packing import shared_start
 from rubricjudge.judging.inputs import JudgeInput
+from rubricjudge.judging.prompting.cache_points import Prefixes, find_prefixes
 from rubricjudge.judging.prompting.conversation import conversation, is_only_text
 from rubricjudge.model.base import suggestion
 from rubricjudge.model.criterion import Criterion, in_full
@@ -27,6 +31,7 @@ _VARIABLES = (
     "penalty",
     "options",
 )
+_NO_MESSAGES = Request(())
 _ANSWER_LINE = re.compile(r"^\[answer\](.*)$", re.MULTILINE)
 _LIKE_OUR_TAGS = re.compile(r"<[\s/\\]*(?:prompt|response|reference|notes)", re.IGNORECASE)
 
@@ -66,7 +71,7 @@ def answers_to(criterion: Criterion) -> dict[str, str]:
     if not criterion.levels:
         return {"Yes": "met", "No": "unmet"}
     if len(criterion.levels) > len(ascii_uppercase):
-        message = "the embedded judge takes 26 levels at most; merge some, or name another model"
+        message = "one letter can name 26 levels at most; merge some, or use a judge that reasons"
         raise CallFailed(Fault(kind="unsupported", message=message, retryable=False))
     return dict(zip(ascii_uppercase, criterion.levels, strict=False))
 
@@ -86,12 +91,14 @@ class ChatPrompt:
 
     def __init__(self, text: str, path: Path) -> None:
         environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
-        self._turns: list[Template] = []
+        self._turns: list[Template | str] = []  # Plain text needs no filling in.
+        self._prefixes: WeakKeyDictionary[JudgeInput, Prefixes] = WeakKeyDictionary()
         first_line = 1
         for turn in _ANSWER_LINE.split(text):
             try:
                 used = meta.find_undeclared_variables(environment.parse(turn))
-                self._turns.append(environment.from_string(turn))
+                is_text = "{" not in turn and "\r" not in turn
+                self._turns.append(turn.strip() if is_text else environment.from_string(turn))
             except TemplateSyntaxError as error:
                 line = first_line + error.lineno - 1
                 raise InputError(f"{path}, line {line}: {error.message}") from None
@@ -110,4 +117,20 @@ class ChatPrompt:
     def turns(self, inputs: JudgeInput, criterion: Criterion) -> list[str]:
         """The user's and the model's turns in alternation. The last is the question."""
         values = variables(inputs, criterion)
-        return [turn.render(values).strip() for turn in self._turns]
+        return [t if isinstance(t, str) else t.render(values).strip() for t in self._turns]
+
+    def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
+        """With the points up to which a server can have it cached."""
+        turns = self.turns(inputs, criterion)
+        if (prefixes := self._prefixes.get(inputs)) is None:
+            prefixes = self._prefixes[inputs] = self._find_prefixes(inputs)
+        laid_out = prefixes.on(_NO_MESSAGES, inputs, [criterion], samples=1)
+        words = list(answers_to(criterion))
+        return Question(turns, words, inputs, laid_out.cache_points, laid_out.prefix_key)
+
+    def _find_prefixes(self, inputs: JudgeInput) -> Prefixes:
+        """A task's questions share what those on two unlike criteria do, in whole lines."""
+        one, other = ("".join(self.turns(inputs, Criterion(text=text))) for text in "AB")
+        opening = one[: one.rfind("\n", 0, shared_start(one, other)) + 1]
+        fixed = sum(len(str(turn)) for turn in takewhile(lambda t: type(t) is str, self._turns))
+        return find_prefixes(opening, inputs, fixed, is_fenced=False)

@@ -77,7 +77,9 @@ class BatchRun:
         self._config, self._grader, self._run_state, self._say = config, grader, run_state, say
         self._cache, self._endpoint = cache, config.endpoint()
         self._chat = build_chat_evaluator(config)
-        self._samples = cached_samples(self._chat, cache, config.options.samples)
+        self._samples = cached_samples(
+            self._chat, self._chat.endpoint, cache, config.options.samples
+        )
         self._api = batch_api(self._endpoint, base_url_of(self._endpoint))
         self._journal = Journal(cache.folder, self._note_other_run)
         self._submitter = BatchSubmitter(self._api, self._journal, say)
@@ -353,6 +355,8 @@ def _validate_batchable(config: JudgeConfig) -> None:
         raise InputError("the embedded judge is free and has no --batch; give a --model")
     if config.kind == "function":
         raise InputError("a function has no batch API; grade with the judge's grade_many")
+    if config.options.verdict_only:
+        raise InputError("--verdict-only needs live calls; leave out it or --batch")
     if len(config.urls) > 1:
         raise InputError("--batch goes to one provider; give --base-url one address")
     if config.options.stop_early:

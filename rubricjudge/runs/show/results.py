@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from math import exp
 from typing import Any
 
 from rubricjudge.backends.calls import Exchange
 from rubricjudge.backends.records.packing import Sent, count_same, shared_start
 from rubricjudge.display.text import counted, one_line, plain
-from rubricjudge.model.base import Frozen
+from rubricjudge.model.base import Frozen, unwritten
 from rubricjudge.model.verdict import Fault, Status
 
 _INDENT = "    "
@@ -27,6 +28,7 @@ class RawReply(Frozen):
         input_tokens: The input tokens that the server reported, or 0.
         cached_input_tokens: Those of them that its prefix cache served.
         output_tokens: The output tokens that it reported, or 0.
+        logprobs: For a verdict-only judge, the likeliest first tokens and their log probabilities.
     """
 
     text: str | None
@@ -36,6 +38,7 @@ class RawReply(Frozen):
     input_tokens: int
     cached_input_tokens: int
     output_tokens: int
+    logprobs: list[tuple[str, float]] = unwritten([])
 
 
 class ModelCall(Frozen):
@@ -129,9 +132,8 @@ def as_call(model: str, sent: Sent) -> ModelCall:
     if isinstance(sent, Exchange):
         said = sent.reply
         tokens = said.usage.model_dump(include=set(RawReply.model_fields))
-        reply = RawReply(
-            text=said.text, reasoning=said.reasoning, model=said.model, finish=said.finish, **tokens
-        )
+        words = {"text": said.text, "reasoning": said.reasoning, "logprobs": said.logprobs}
+        reply = RawReply(model=said.model, finish=said.finish, **words, **tokens)
     messages = [dict(message) for message in sent.messages]
     return ModelCall(model=model, messages=messages, params=dict(sent.params), reply=reply)
 
@@ -229,6 +231,10 @@ def _reply(reply: RawReply | None) -> Iterator[str]:
     if reply.reasoning:
         yield from ("reasoning:", _indented(reply.reasoning), "text:")
     yield _indented(reply.text) if reply.text else "[no content]"
+    if reply.logprobs:
+        yield "That token was drawn at random. The verdict is read from these probabilities:"
+        chances = (f"{_json(token)} {exp(min(log, 0)):.4f}" for token, log in reply.logprobs)
+        yield _indented(", ".join(chances))
 
 
 def _shortened(url: re.Match[str]) -> str:
