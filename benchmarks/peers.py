@@ -8,7 +8,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from workload import CRITERIA_A_TASK, Workload
 OURS = "rubricjudge"
 CONTENDERS = ("autorubric", "rubric", OURS)
 IN_FLIGHT, IN_FLIGHT_FOR_THROUGHPUT = 64, 128
+VERDICT_ONLY = ("--verdict-only", "--no-cache")
 SLOW_SECONDS = 20
 LONG_CONTEXT = 40_000
 ONE_TASK = Workload(1)
@@ -32,6 +33,7 @@ class Trial:
     stop_early: bool = False
     in_flight: int = IN_FLIGHT
     slow_seconds: int = 0
+    verdict_only: bool = False  # and with no cache, as rubric has none
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,9 @@ class Bench:
             "tasks.jsonl",
             f"--output={output}",
             f"--base-url={served.url}",
-            f"--cache-dir={folder / 'cache'}",
             f"--concurrency={trial.in_flight}",
             *(["--stop-early"] if trial.stop_early else []),
+            *(VERDICT_ONLY if trial.verdict_only else [f"--cache-dir={folder / 'cache'}"]),
         ]
         spent = measure(command, folder)
         trial.workload.check(output, may_skip=trial.stop_early)
@@ -136,14 +138,19 @@ def billed(bench: Bench) -> Iterator[Row]:
 
 
 def cpu(bench: Bench) -> Iterator[Row]:
+    return cpu_rows(bench, "", [Trial(contender, bench.short) for contender in CONTENDERS], 2)
+
+
+def cpu_rows(bench: Bench, mode: str, trials: list[Trial], times: int) -> Iterator[Row]:
     whole, marginal, verdicts = {}, {}, bench.short.verdicts
-    for contender in CONTENDERS:
-        start_up = bench.run(Trial(contender, ONE_TASK)).spent.cpu_seconds
-        seconds = bench.run(Trial(contender, bench.short)).spent.cpu_seconds
-        whole[contender] = 1000 * seconds / verdicts
-        marginal[contender] = 1000 * (seconds - start_up) / (verdicts - CRITERIA_A_TASK)
-    yield against("rubric", f"CPU a verdict, whole process, {verdicts:,}", whole, "{:.2f} ms", 2)
-    yield against("rubric", "the same, net of a one-task run", marginal, "{:.2f} ms", 2)
+    for trial in trials:
+        start_up = bench.run(replace(trial, workload=ONE_TASK)).spent.cpu_seconds
+        seconds = bench.run(trial).spent.cpu_seconds
+        whole[trial.contender] = 1000 * seconds / verdicts
+        marginal[trial.contender] = 1000 * (seconds - start_up) / (verdicts - CRITERIA_A_TASK)
+    name = f"{mode}CPU a verdict, whole process, {verdicts:,}"
+    yield against("rubric", name, whole, "{:.2f} ms", times)
+    yield against("rubric", "the same, net of a one-task run", marginal, "{:.2f} ms", times)
 
 
 def cached(bench: Bench) -> Iterator[Row]:
@@ -164,27 +171,37 @@ def memory(bench: Bench) -> Iterator[Row]:
 
 
 def throughput(bench: Bench) -> Iterator[Row]:
+    yield rate_row(bench, f"verdicts a second, {IN_FLIGHT_FOR_THROUGHPUT} in flight", 0.9)
+    name = f"the same, beside a task whose calls take {SLOW_SECONDS} s"
+    yield rate_row(bench, name, 0.9, slow_seconds=SLOW_SECONDS)
+
+
+def rate_row(
+    bench: Bench, name: str, share: float, *, slow_seconds: int = 0, verdict_only: bool = False
+) -> Row:
     """As the provider sees it, so without start-up. A slow call's slot can serve nothing else."""
     slots = IN_FLIGHT_FOR_THROUGHPUT
     # Long enough that the first and last rounds, which can't be full, weigh little.
-    workload = Workload(3 * bench.many.tasks)
-    names = {
-        0: f"verdicts a second, {slots} in flight",
-        SLOW_SECONDS: f"the same, beside a task whose calls take {SLOW_SECONDS} s",
-    }
-    for slow_seconds, name in names.items():
-        run = bench.run(Trial(OURS, workload, in_flight=slots, slow_seconds=slow_seconds))
-        seconds = run.served["seconds"]
-        rate = (run.served["calls"] - run.served["slow_calls"]) / seconds
-        limit = (slots - run.served["slow_slot_seconds"] / seconds) / bench.latency
-        result = f"{rate / limit:.1%} of {limit:.0f}"
-        if slow_seconds:
-            result += f" left free ({rate * bench.latency / slots:.1%} of all slots)"
-        yield Row(name, {OURS: f"{rate:.0f}"}, result, "at least 90%", rate >= 0.9 * limit)
+    trial = Trial(OURS, Workload(3 * bench.many.tasks), in_flight=slots)
+    served = bench.run(replace(trial, slow_seconds=slow_seconds, verdict_only=verdict_only)).served
+    rate = (served["calls"] - served["slow_calls"]) / served["seconds"]
+    limit = (slots - served["slow_slot_seconds"] / served["seconds"]) / bench.latency
+    result = f"{rate / limit:.1%} of {limit:.0f}"
+    if slow_seconds:
+        result += f" left free ({rate * bench.latency / slots:.1%} of all slots)"
+    return Row(name, {OURS: f"{rate:.0f}"}, result, f"at least {share:.0%}", rate >= share * limit)
+
+
+def verdict_only(bench: Bench) -> Iterator[Row]:
+    """rubric has no such mode, so it writes a reason, as it does in the other rows."""
+    trials = [Trial("rubric", bench.short), Trial(OURS, bench.short, verdict_only=True)]
+    yield from cpu_rows(bench, "`--verdict-only`: ", trials, 4)
+    name = f"`--verdict-only`: verdicts a second, {IN_FLIGHT_FOR_THROUGHPUT} in flight"
+    yield rate_row(bench, name, 0.95, verdict_only=True)
 
 
 ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
-    rows.__name__: rows for rows in (billed, cpu, cached, memory, throughput)
+    rows.__name__: rows for rows in (billed, cpu, cached, memory, throughput, verdict_only)
 }
 
 

@@ -7,9 +7,11 @@ characters, and the response_format comes first in the prefix.
 import argparse
 import asyncio
 import json
+import math
 import socket
 from bisect import bisect_left, insort
 from collections import Counter
+from functools import cache
 from time import monotonic
 from typing import Any
 
@@ -21,6 +23,11 @@ SHORTEST_PREFIX = 1_024 * CHARACTERS_A_TOKEN
 CACHED_PRICE = 0.1
 SLOW_TASK = 0
 REASON = "The response names the party that must act and the day by which it must. " * 2
+# What a chat model has among its likeliest first tokens, after the two answers.
+RUNNERS_UP = (
+    *("yes", " Yes", "no", " No", "The", "**", "YES", "NO", "It", "True"),
+    *("Not", "Partly", "Based", "I", "This", "False", "Criterion", "Answer"),
+)
 
 
 class PrefixCache:
@@ -43,7 +50,7 @@ def shared_length(one: str, other: str) -> int:
 
 
 def prompt_of(body: dict[str, Any]) -> str:
-    parts = [json.dumps(body["response_format"])]
+    parts = [json.dumps(body.get("response_format"))]
     for message in body["messages"]:
         content = message["content"]
         text = content if isinstance(content, str) else "".join(part["text"] for part in content)
@@ -58,8 +65,26 @@ def answer(schema: dict[str, Any], met: bool) -> dict[str, Any]:
     return {"reason": REASON, "evidence": [], "verdict": verdict}
 
 
+@cache
+def top_logprobs(met: bool) -> list[dict[str, Any]]:
+    """All 20 that are asked for, each with its bytes, as OpenAI and vLLM list them."""
+    tokens = [*(("Yes", "No") if met else ("No", "Yes")), *RUNNERS_UP]
+    return [
+        {"token": token, "logprob": math.log(0.83 * 0.17**rank), "bytes": list(token.encode())}
+        for rank, token in enumerate(tokens)
+    ]
+
+
+def one_token(body: dict[str, Any], met: bool, read: int, cached: int) -> dict[str, Any]:
+    top = top_logprobs(met)[: body["top_logprobs"]]
+    reply = completion(body["model"], top[0]["token"], read, cached)
+    logprobs = {"content": [{**top[0], "top_logprobs": top}]}
+    reply["choices"][0] |= {"logprobs": logprobs, "finish_reason": "length"}
+    return reply
+
+
 def completion(model: str, text: str, read: int, cached: int) -> dict[str, Any]:
-    written = len(text) // CHARACTERS_A_TOKEN
+    written = max(len(text) // CHARACTERS_A_TOKEN, 1)
     message = {"role": "assistant", "content": text}
     return {
         "id": "chatcmpl-simulated",
@@ -98,6 +123,8 @@ class Provider:
         if self._cache:
             self._cache.add(prompt)
         self._totals.update(calls=1, read=read, cached=cached)
+        if body.get("logprobs"):
+            return web.json_response(one_token(body, is_met(*map(int, asked[0])), read, cached))
         schema = body["response_format"]["json_schema"]["schema"]
         if "verdicts" in schema["properties"]:  # rubricjudge, with several criteria a call
             [one] = schema["$defs"].values()
