@@ -82,8 +82,8 @@ class LocalModel:
         batches = [chats] if self._takes_trees else [[chat] for chat in chats]
         read = [each for batch in batches for each in self._after(batch, tap)]
         return [
-            Answer(Reading([] if logits is None else self._chances(logits, words), states), usage)
-            for (_, words, _), ((logits, states), usage) in zip(questions, read, strict=True)
+            Answer(Reading([] if logits is None else self._chances(logits, q.words), states), usage)
+            for q, ((logits, states), usage) in zip(questions, read, strict=True)
         ]
 
     def write(self, turns: Sequence[str], limit: int) -> Answer[str]:
