@@ -1,0 +1,1 @@
+"""Learns lessons for a chat model: worked examples, and then notes."""

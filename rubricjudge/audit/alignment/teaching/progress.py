@@ -1,0 +1,56 @@
+"""What one criterion has been taught so far."""
+
+from collections.abc import Sequence
+
+from rubricjudge.audit.alignment.folds import Labelled
+from rubricjudge.audit.alignment.teaching.cases import Draft, disagrees
+from rubricjudge.audit.alignment.teaching.keeping import Change, cross_validated
+from rubricjudge.audit.alignment.teaching.trying import Reserve
+from rubricjudge.model.verdict import Verdict
+
+FEWEST_LABELS = 8
+_FEWEST_GROUPS = 4
+_FEWEST_DISAGREEMENTS = 3
+
+
+class Progress:
+    """`kept` is the best draft so far, and `verdicts` are the judge's with it.
+
+    `trial` has a new verdict only where other groups showed that a change helps. `first_notes`
+    are where GEPA starts. `reserve` is for the criterion's held-out pairs.
+    """
+
+    def __init__(self, pairs: Sequence[Labelled]) -> None:
+        self.name, self.pairs = pairs[0].name, pairs
+        self.kept = Draft()
+        self.verdicts = {pair.key: pair.verdict for pair in pairs}
+        self.trial = dict(self.verdicts)
+        self.first_notes: tuple[str, ...] = ()
+        self.reserve = Reserve()
+
+    def changes(self, pairs: Sequence[Labelled], verdicts: Sequence[Verdict]) -> list[Change]:
+        return [Change(p, self.verdicts[p.key], v) for p, v in zip(pairs, verdicts, strict=True)]
+
+    def keep(self, draft: Draft, changes: Sequence[Change], reserve: Reserve) -> None:
+        self.kept, self.reserve = draft, reserve
+        self.verdicts |= {e.pair.key: e.after for e in changes if e.after.value is not None}
+
+    def record_trial(self, changes: Sequence[Change]) -> None:
+        counted = cross_validated(changes)
+        self.trial |= {e.pair.key: e.after for e in counted if e.after.value is not None}
+
+
+def why_unteachable(pairs: Sequence[Labelled]) -> str | None:
+    """What one criterion's pairs lack, as the end of "no lesson for 3 criteria ..."."""
+    if len(pairs) < FEWEST_LABELS or len({pair.group for pair in pairs}) < _FEWEST_GROUPS:
+        return (
+            f"with fewer than {FEWEST_LABELS} labels on {_FEWEST_GROUPS} tasks or groups to learn "
+            "from, as a lesson only serves a criterion that repeats"
+        )
+    if any(pair.criterion.scale != pairs[0].criterion.scale for pair in pairs):
+        return "whose levels differ between tasks"
+    if sum(map(disagrees, pairs)) < _FEWEST_DISAGREEMENTS:
+        return f"on which the judge and the raters differ fewer than {_FEWEST_DISAGREEMENTS} times"
+    if len({pair.is_met for pair in pairs}) < 2:
+        return "whose labels are all alike, which could only teach the judge to give that answer"
+    return None

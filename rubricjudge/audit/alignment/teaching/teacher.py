@@ -1,0 +1,239 @@
+"""The two methods that learn lessons. Notes are tried on top of any examples that helped."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from rubricjudge.audit.alignment.folds import Labelled
+from rubricjudge.audit.alignment.grading import Grading
+from rubricjudge.audit.alignment.methods import Learnt, Method
+from rubricjudge.audit.alignment.teaching import trying
+from rubricjudge.audit.alignment.teaching.cases import (
+    LONGEST_EXAMPLE,
+    Draft,
+    disagrees,
+    halves,
+    worked_examples,
+)
+from rubricjudge.audit.alignment.teaching.keeping import why_not_kept
+from rubricjudge.audit.alignment.teaching.progress import Progress, why_unteachable
+from rubricjudge.audit.alignment.teaching.trying import OutOfMoney
+from rubricjudge.audit.alignment.teaching.writer import NotesWriter, writer_for
+from rubricjudge.audit.wording import listed, quoted
+from rubricjudge.backends.calls import CallFailed
+from rubricjudge.backends.providers.prices import price_for
+from rubricjudge.display.text import counted
+from rubricjudge.judging.config import JudgeConfig
+from rubricjudge.judging.fit import plain_name
+from rubricjudge.judging.judge import Judge
+from rubricjudge.model.base import brief
+from rubricjudge.model.errors import InputError
+from rubricjudge.model.verdict import Verdict
+
+EXAMPLES, NOTES = "worked examples", "notes"
+ROUNDS = 4
+
+_OUT_OF_MONEY = (
+    "--max-cost ran short while learning {step} for {criterion}, so no more was tried. What had "
+    "helped by then is measured on the labels held out. The calls so far are cached: run again, "
+    "or with more, to go on from there"
+)
+_NO_LIMIT = (
+    "Notes weren't improved with GEPA, as the model has a price and there is no limit: give "
+    "--max-cost or --rounds."
+)
+
+
+@dataclass(frozen=True)
+class Teaching:
+    """What the user chose: whether to learn lessons, who writes notes, and GEPA's rounds."""
+
+    lessons: bool = True
+    notes_model: Judge | str | None = None
+    rounds: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.rounds is not None and (type(self.rounds) is not int or self.rounds < 0):
+            raise InputError(f"rounds should be a whole number from 0 up, not {brief(self.rounds)}")
+
+    def teacher(self, grading: Grading) -> "Teacher | None":
+        """None if no lessons are to be learnt. It makes no call."""
+        if self.lessons and _takes_lessons(grading.config):
+            return Teacher(grading, self)
+        if self.notes_model is not None or self.rounds is not None:
+            raise InputError(
+                "--notes-model and --rounds are for lessons, which are learnt only for chat "
+                "models with no fit inside, and not with --no-lessons; leave them out"
+            )
+        return None
+
+
+@dataclass(frozen=True)
+class _Method:
+    name: str
+    makes_calls: bool
+    learn: Callable[[Sequence[Labelled]], Learnt | str]
+
+
+class Teacher:
+    """Teaches one criterion at a time, the one with the most disagreements first.
+
+    `notes` and `warnings` are for the report, whichever method is kept.
+    """
+
+    def __init__(self, grading: Grading, teaching: Teaching) -> None:
+        self._grading, self._config = grading, grading.config
+        self._writer = NotesWriter(writer_for(self._config, teaching.notes_model), grading)
+        endpoints = [self._writer.endpoint, *(leaf.endpoint() for leaf in self._config.leaves())]
+        costs_money = any(price and price.at_most(1, 1) for price in map(price_for, endpoints))
+        self._lacks_limit = costs_money and not grading.budget and teaching.rounds is None
+        self._rounds = ROUNDS if teaching.rounds is None else teaching.rounds
+        self._every: Sequence[Labelled] = ()
+        self._held_out: dict[str, list[Labelled]] = {}
+        self._criteria: list[Progress] = []
+        self._is_out_of_money = False
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    def methods(self, pairs: Sequence[Labelled]) -> list[Method]:
+        """They learn once, in this order, from a part of `pairs`. The rest is taken as held out."""
+        self._every = pairs
+        teachable, why_not = self._teachable(pairs)
+        if not teachable:  # Then other methods needn't give up cross-validation for these.
+            return [_Method(f"{EXAMPLES} and {NOTES}", False, lambda _: "; ".join(why_not))]
+        return [_Method(EXAMPLES, True, self._examples), _Method(NOTES, True, self._notes)]
+
+    def _examples(self, pairs: Sequence[Labelled]) -> Learnt | str:
+        given = {pair.key for pair in pairs}
+        self._held_out = _by_criterion([pair for pair in self._every if pair.key not in given])
+        self._criteria, why_not = self._teachable(pairs)
+        self.notes += [f"{line[0].upper()}{line[1:]}." for line in why_not]
+        if self._criteria and any(leaf.criteria_per_call != 1 for leaf in self._config.leaves()):
+            self.notes.append(
+                "Lessons were tried with one criterion a call, which may itself change verdicts."
+            )
+        return self._learnt(pairs, self._for_each(EXAMPLES, self._try_examples))
+
+    def _notes(self, pairs: Sequence[Labelled]) -> Learnt | str:
+        if self._is_out_of_money:
+            return "not tried, as --max-cost ran short"
+        helped = self._for_each(NOTES, self._try_notes)
+        if self._lacks_limit:
+            self.notes += [_NO_LIMIT] if any(each.first_notes for each in self._criteria) else []
+        elif self._rounds:
+            helped += self._for_each("notes improved by GEPA", self._try_improved_notes)
+        return self._learnt(pairs, helped)
+
+    def _try_examples(self, progress: Progress) -> str | None:
+        examples = worked_examples(progress.pairs)
+        if not any(map(disagrees, examples)):
+            short = f"responses of up to {LONGEST_EXAMPLE:,} characters with no files"
+            return f"need a disagreement, and both labels, on {short}"
+        return self._try(progress, Draft(examples), progress.pairs)
+
+    def _try_notes(self, progress: Progress) -> str | None:
+        learnt_from, checked_on = halves(progress.pairs)
+        progress.first_notes = self._writer.write(learnt_from)
+        return self._try(progress, replace(progress.kept, notes=progress.first_notes), checked_on)
+
+    def _try_improved_notes(self, progress: Progress) -> str | None:
+        from rubricjudge.audit.alignment.teaching.search import improved
+
+        if not progress.first_notes:
+            return "had no first notes to start from"
+        learnt_from, checked_on = halves(progress.pairs)
+        first = replace(progress.kept, notes=progress.first_notes)
+        best = improved(first, learnt_from, self._grading, self._writer, self._rounds)
+        if best == first:
+            return f"were no better than the first after {counted(self._rounds, 'round')}"
+        return self._try(progress, best, checked_on)
+
+    def _try(self, progress: Progress, draft: Draft, pairs: Sequence[Labelled]) -> str | None:
+        """Keep the draft if it helps on these pairs; else say why not."""
+        grades = trying.graded(self._grading, pairs, draft)
+        changes = progress.changes(pairs, [grade.verdicts[0] for grade in grades])
+        if not (why_not := why_not_kept(changes)):
+            held_out = self._held_out.get(progress.name, ())
+            reserve = trying.reserve_for(self._grading, held_out, draft, grades)
+            others = [each.reserve for each in self._criteria if each is not progress]
+            trying.validate_affordable(self._grading, trying.total([*others, reserve]))
+            progress.keep(draft, changes, reserve)
+        progress.record_trial(changes)
+        return why_not
+
+    def _for_each(self, step: str, attempt: Callable[[Progress], str | None]) -> int:
+        """Take one step for each criterion while the money lasts, and count those it helped."""
+        helped, others = [], []
+        for progress in () if self._is_out_of_money else self._criteria:
+            name, reserves = quoted(progress.name), [each.reserve for each in self._criteria]
+            try:
+                with trying.keeping_back(self._grading, trying.total(reserves)):
+                    why_not = attempt(progress)
+            except OutOfMoney:
+                self._is_out_of_money = True
+                self.warnings.append(_OUT_OF_MONEY.format(step=step, criterion=name))
+                break
+            except CallFailed as failure:
+                self.warnings.append(f"no {step} could be written for {name}: {failure}")
+                continue
+            if why_not:
+                others.append(f"{name} (they {why_not})")
+            else:
+                helped.append(name)
+        self.notes += [f"While choosing, the {step} helped {listed(helped)}."] if helped else []
+        self.notes += [f"The {step} weren't kept for {listed(others)}."] if others else []
+        return len(helped)
+
+    def _learnt(self, pairs: Sequence[Labelled], helped: int) -> Learnt | str:
+        if not helped:
+            if self._is_out_of_money:
+                return "--max-cost ran short before they helped any criterion"
+            return "they helped no criterion" if self._criteria else "no criterion can be taught"
+        options = self._config.options
+        drafts = {each.name: each.kept for each in self._criteria if each.kept != Draft()}
+        lessons = {name: draft.lesson(options.show_prompt) for name, draft in drafts.items()}
+        trial = {pair.key: pair.verdict for pair in pairs}
+        for progress in self._criteria:
+            trial |= progress.trial
+
+        def verdicts(others: Sequence[Labelled]) -> list[Verdict]:
+            given = {}
+            for name, own in _by_criterion(others).items():
+                grades = trying.graded(self._grading, own, drafts[name]) if name in drafts else ()
+                given |= {p.key: g.verdicts[0] for p, g in zip(own, grades, strict=False)}
+            return [given.get(pair.key, pair.verdict) for pair in others]
+
+        return Learnt({"lessons": options.lessons | lessons}, verdicts, trial)
+
+    def _teachable(self, pairs: Sequence[Labelled]) -> tuple[list[Progress], list[str]]:
+        """The criteria that can be taught, and why the others can't."""
+        taught = set(map(plain_name, self._config.options.lessons))
+        found, others = [], defaultdict(list)
+        for name, own in _by_criterion(pairs).items():
+            decided = [p for p in own if p.verdict.value is not None and p.is_met is not None]
+            has_one = "with a lesson already; delete it from the judge file to learn it again"
+            if why_not := has_one if name in taught else why_unteachable(decided):
+                others[why_not].append(name)
+            else:
+                found.append(Progress(decided))
+        found.sort(key=lambda each: -sum(map(disagrees, each.pairs)))
+        return found, list(_reasons(others))
+
+
+def _takes_lessons(config: JudgeConfig) -> bool:
+    """A member's fit, or a cascade's confidence, was learnt for a prompt without them."""
+    kinds = ("chat", "function", "panel")
+    return all(part.kind in kinds and not part.options.fit for part in config.parts())
+
+
+def _by_criterion(pairs: Sequence[Labelled]) -> dict[str, list[Labelled]]:
+    found = defaultdict(list)
+    for pair in pairs:
+        found[pair.name].append(pair)
+    return found
+
+
+def _reasons(criteria: dict[str, list[str]]) -> Iterator[str]:
+    for why_not, names in criteria.items():
+        count = counted(len(names), "criterion", "criteria")
+        yield f"nothing is learnt for {count} ({listed(list(map(quoted, names)))}) {why_not}"
