@@ -36,7 +36,11 @@ def sigmoid(log_odds: float) -> float:
 
 def criterion_name(criterion: Criterion) -> str:
     """Its text, with plain spacing. Ids differ between rubrics, so what is learnt goes by this."""
-    return " ".join(normalize("NFC", criterion.text).split())
+    return plain_name(criterion.text)
+
+
+def plain_name(text: str) -> str:
+    return " ".join(normalize("NFC", text).split())
 
 
 def fit_key(criterion: Criterion) -> str:

@@ -18,6 +18,10 @@ def align(
     tasks: str | os.PathLike[str] | Iterable[TaskLike],
     labels: LabelsSource,
     judge: Judge | str | None = None,
+    *,
+    lessons: bool = True,
+    notes_model: Judge | str | None = None,
+    rounds: int | None = None,
 ) -> Alignment:
     """Teach a judge from people's labels, and measure its gain on labels that it hasn't seen.
 
@@ -31,6 +35,11 @@ def align(
         labels: People's labels on criteria, or the path of their table.
         judge: The judge, or a model's name. The default is `Judge()`. Its `max_cost` holds for
             all the calls together.
+        lessons: If False, no examples or notes are tried, so each pair is judged only once.
+        notes_model: Who writes the notes: a chat judge, or the name of a model on the judge's
+            server. The default is the judge's own model.
+        rounds: How many times GEPA may rewrite each criterion's notes. The default is 4, or none
+            for a model with a price and no `max_cost`.
 
     Returns:
         The aligned `judge`, with its figures before and after. It prints as tables.
@@ -50,9 +59,11 @@ def align(
         ```
     """
     from rubricjudge.audit.alignment.aligning import aligned
+    from rubricjudge.audit.alignment.teaching.teacher import Teaching
 
     if not isinstance(judge, Judge | str | None):
         raise InputError(f"judge should be a Judge or a model's name, not {brief(judge)}")
     given = load_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else numbered(tasks)
     config = (judge if isinstance(judge, Judge) else Judge(judge)).config
-    return aligned(list(given), given_labels(labels), Grading(config))
+    teaching = Teaching(lessons, notes_model, rounds)
+    return aligned(list(given), given_labels(labels), Grading(config), teaching)

@@ -15,6 +15,7 @@ from rubricjudge.audit.alignment.probing import Probing
 from rubricjudge.audit.alignment.results import Alignment, Trial
 from rubricjudge.audit.alignment.selection import Choice
 from rubricjudge.audit.alignment.states import read_states
+from rubricjudge.audit.alignment.teaching.teacher import Teaching
 from rubricjudge.audit.labels.join import join_labels, place_of
 from rubricjudge.audit.labels.picked import without_picked
 from rubricjudge.display.text import counted
@@ -34,17 +35,22 @@ from rubricjudge.scoring.rules import make_grade
 _FEWEST_GROUPS = 5
 
 
-def aligned(tasks: Sequence[Task], labels: Sequence[Label], grading: Grading) -> Alignment:
+def aligned(
+    tasks: Sequence[Task], labels: Sequence[Label], grading: Grading, teaching: Teaching
+) -> Alignment:
     given = grading.config
     if given.kind == "cascade":
         raise InputError(NO_FIT_FOR_A_CASCADE.replace("fit its", "align its"))
     plain = given.with_options(fit=None, probe=None)
     tasks, labels, warnings = _checked(tasks, labels, plain)
     with _for_learning(plain) as grading.config:
+        teacher = teaching.teacher(grading)
         methods = _methods(grading, tasks)
         every = labelled_pairs(grading.grade(grading.config, tasks), labels)
         pairs = _with_verdicts(every, warnings)
+        methods += teacher.methods(pairs) if teacher else []
         choice, after, fold_of = selection.cross_validated(methods, pairs)
+    warnings += teacher.warnings if teacher else []
     both = selection.known_in_both(pairs, after)
     if not both:
         raise InputError("no held-out pair got a verdict; run `rubricjudge grade` to see why")
@@ -57,7 +63,7 @@ def aligned(tasks: Sequence[Task], labels: Sequence[Label], grading: Grading) ->
     # The held-out labels can veto a choice, but they change none of the figures.
     learnt = choice.kept if (overall.gap or 0) > 0 else None
     kept = choice.best if learnt else None
-    notes = [*(learnt.notes if learnt else ())]
+    notes = [*(learnt.notes if learnt else ()), *(teacher.notes if teacher else ())]
     notes += conclusion.more_labels(overall, len(pairs), _learning_curve(methods, choice, pairs))
     if plain != given:
         notes.append("The judge's earlier fit or probe was left out, and is no part of `before`.")

@@ -7,6 +7,7 @@ from rubricjudge.backends.budget import budget_of
 from rubricjudge.backends.loop import blocking
 from rubricjudge.judging.build import build_grader, sharing
 from rubricjudge.judging.config import JudgeConfig
+from rubricjudge.judging.grader import Grader
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunState, RunStopped
 from rubricjudge.model.task import Task
@@ -27,10 +28,17 @@ class Grading:
         self.config, self.watch = config, watch
         self.budget = budget_of(config.options.max_cost)
         self.state = RunState()
+        self._built: tuple[JudgeConfig, Grader] | None = None
+
+    def grader(self, config: JudgeConfig) -> Grader:
+        """The same one while the config is, so that its rate limits hold from call to call."""
+        if self._built is None or self._built[0] is not config:
+            self._built = config, build_grader(config, sharing(self.budget))
+        return self._built[1]
 
     def grade(self, config: JudgeConfig, tasks: Sequence[Task], unit: str = "tasks") -> list[Grade]:
         """Grades in the tasks' order, by this judge or a variant. Raises `RunStopped`."""
-        grader, grades = build_grader(config, sharing(self.budget)), {}
+        grader, grades = self.grader(config), {}
         with (
             self.watch(len(tasks), unit, self.state) as advance,
             closing(blocking(grader.grade_all(tasks, self.state))) as finishing,

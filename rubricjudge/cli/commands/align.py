@@ -36,17 +36,34 @@ def align(
     source: TaskFlags,
     model: Model = None,
     judging: JudgeFlags,
+    no_lessons: Annotated[
+        bool, Option("--no-lessons", help="Try no examples or notes, which take more calls.")
+    ] = False,
+    notes_model: Annotated[
+        str | None,
+        Option(metavar="M|FILE.json", help="Who writes the notes. Default: the judge's model."),
+    ] = None,
+    rounds: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Rewrites of each criterion's notes by GEPA. Default: 4, or none for a model "
+            "with a price and no --max-cost.",
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Teach a judge from people's labels, and measure its gain on labels held out."""
     from rubricjudge.audit.alignment.aligning import aligned
+    from rubricjudge.audit.alignment.teaching.teacher import Teaching
 
     grading = Grading(judging.config(model), _with_progress)
+    teaching = Teaching(not no_lessons, _writer(notes_model), rounds)
     _validate_output(output)
     read = list(source.read(tasks, grading.config.options))
     given = load_labels(labels, encoding=source.encoding)
     try:
-        found = aligned(read, given, grading)
+        found = aligned(read, given, grading, teaching)
     finally:
         if grading.state.spent.calls or grading.state.cache_hits:
             say(spending(grading.state))
@@ -67,6 +84,11 @@ def align(
 def _with_progress(total: int, unit: str, run_state: RunState) -> Iterator[Callable[[], None]]:
     with Progress(total, run_state, unit) as shown:
         yield shown.advance
+
+
+def _writer(given: str | None) -> Judge | str | None:
+    """A judge file can name another server. Notes go in the cache of the judge being aligned."""
+    return Judge.load(given, cache=False) if given and given.endswith(".json") else given
 
 
 def _validate_output(path: Path) -> None:

@@ -11,6 +11,7 @@ from jinja2 import StrictUndefined, Template
 from pydantic import field_validator
 
 from rubricjudge.display.text import counted
+from rubricjudge.judging.fit import criterion_name, plain_name
 from rubricjudge.model.base import Frozen, Name, brief, suggestion
 from rubricjudge.model.bundled import bundled
 from rubricjudge.model.criterion import Criterion
@@ -73,14 +74,16 @@ class Lessons:
     """A judge's lessons. `hashes` has each one's hash, by the hash of its criterion's text."""
 
     def __init__(self, lessons: Mapping[str, Lesson]) -> None:
-        self._lessons = lessons
-        self._texts = {name: text for name, each in lessons.items() if (text := each.text())}
+        self._lessons = {plain_name(name): lesson for name, lesson in lessons.items()}
+        if len(self._lessons) < len(lessons):
+            raise InputError("two lessons' criteria differ only in spacing; merge the lessons")
+        self._texts = {name: text for name, each in self._lessons.items() if (text := each.text())}
         self.hashes = {short_hash(name): short_hash(text) for name, text in self._texts.items()}
         self._unmatched = dict.fromkeys(self._texts)
 
     def taught(self, criterion: Criterion) -> Criterion:
         """The criterion as the judge is shown it."""
-        if (text := self._texts.get(criterion.text)) is None:
+        if (text := self._texts.get(criterion_name(criterion))) is None:
             return criterion
         description = "\n\n".join(filter(None, (criterion.description, text)))
         return keyed(criterion, self.hashes).model_copy(update={"description": description})
@@ -90,8 +93,8 @@ class Lessons:
         for task in tasks:
             for criterion in task.rubric if self._texts else ():
                 self._validate_verdicts(criterion, task)
-                self._unmatched.pop(criterion.text, None)
-                self._unmatched.pop(criterion.when or "", None)
+                self._unmatched.pop(criterion_name(criterion), None)
+                self._unmatched.pop(plain_name(criterion.when or ""), None)
             yield task
         unmatched, self._unmatched = list(self._unmatched), {}
         if unmatched:
@@ -104,7 +107,7 @@ class Lessons:
             )
 
     def _validate_verdicts(self, criterion: Criterion, task: Task) -> None:
-        lesson = self._lessons.get(criterion.text)
+        lesson = self._lessons.get(criterion_name(criterion))
         for number, example in enumerate(lesson.examples if lesson else (), start=1):
             if example.verdict not in criterion.scale:
                 raise InputError(
@@ -116,7 +119,7 @@ class Lessons:
 
 def keyed(criterion: Criterion, hashes: Mapping[str, str]) -> Criterion:
     """The criterion with the cache key that it has under the lessons with these `hashes`."""
-    if (lesson := hashes.get(short_hash(criterion.text))) is None:
+    if (lesson := hashes.get(short_hash(criterion_name(criterion)))) is None:
         return criterion
     return criterion.model_copy(
         update={"metadata": {_KEYED_AS: cache_key(criterion.description, lesson)}}
