@@ -112,16 +112,17 @@ class Teacher:
             self.notes.append(
                 "Lessons were tried with one criterion a call, which may itself change verdicts."
             )
-        return self._learnt(pairs, self._for_each(EXAMPLES, self._try_examples))
+        return self._learnt(pairs, self._for_each(self._criteria, EXAMPLES, self._try_examples))
 
     def _notes(self, pairs: Sequence[Labelled]) -> Learnt | str:
         if self._is_out_of_money:
             return "not tried, as --max-cost ran short"
-        helped = self._for_each(NOTES, self._try_notes)
+        helped = self._for_each(self._criteria, NOTES, self._try_notes)
+        with_notes = [each for each in self._criteria if each.first_notes]
         if self._lacks_limit:
-            self.notes += [_NO_LIMIT] if any(each.first_notes for each in self._criteria) else []
+            self.notes += [_NO_LIMIT] if with_notes else []
         elif self._rounds:
-            helped += self._for_each("notes improved by GEPA", self._try_improved_notes)
+            helped += self._for_each(with_notes, "notes from GEPA", self._try_improved_notes)
         return self._learnt(pairs, helped)
 
     def _try_examples(self, progress: Progress) -> str | None:
@@ -139,8 +140,6 @@ class Teacher:
     def _try_improved_notes(self, progress: Progress) -> str | None:
         from rubricjudge.audit.alignment.teaching.search import improved
 
-        if not progress.first_notes:
-            return "had no first notes to start from"
         learnt_from, checked_on = halves(progress.pairs)
         first = replace(progress.kept, notes=progress.first_notes)
         best = improved(first, learnt_from, self._grading, self._writer, self._rounds)
@@ -161,10 +160,12 @@ class Teacher:
         progress.record_trial(changes)
         return why_not
 
-    def _for_each(self, step: str, attempt: Callable[[Progress], str | None]) -> int:
+    def _for_each(
+        self, criteria: Sequence[Progress], step: str, attempt: Callable[[Progress], str | None]
+    ) -> int:
         """Take one step for each criterion while the money lasts, and count those it helped."""
         helped, others = [], []
-        for progress in () if self._is_out_of_money else self._criteria:
+        for progress in () if self._is_out_of_money else criteria:
             name, reserves = quoted(progress.name), [each.reserve for each in self._criteria]
             try:
                 with trying.keeping_back(self._grading, trying.total(reserves)):

@@ -111,7 +111,7 @@ def _messages(pairs: Sequence[Labelled], notes: Sequence[str], show_prompt: bool
     criterion = pairs[0].criterion
     values = {
         "most": _MOST_NOTES,
-        "criterion": fence("criterion", in_full(criterion)),
+        "criterion": fence("rated_criterion", in_full(criterion)),
         "verdicts": json.dumps(list(criterion.scale), ensure_ascii=False),
         "notes": fence("notes", "\n".join(notes)) if notes else "",
         "cases": [_case(pair, show_prompt) for pair in most_telling(pairs)[:MOST_CASES]],
