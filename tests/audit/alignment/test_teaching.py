@@ -102,6 +102,7 @@ def test_examples_are_learnt_from_both_sides_for_the_criterion_that_needs_them(f
         ("rhubarb", "unmet"),
     ] * 2
     assert examples[0].reason == "To me, tomato is one"
+    assert not writes(fake)  # They left nothing for notes to mend.
     assert sum(request.criteria == {"": DISH} for request in fake.requests) == 72
     assert f'"{DISH}") on which the judge and the raters differ fewer than 3' in str(found.notes)
 
@@ -214,13 +215,19 @@ def test_a_lesson_that_makes_the_judge_fail_is_not_kept(fake, model):
 
 
 def test_a_failure_never_becomes_an_example_or_a_case(fake, model):
+    model.reads_examples = False
     model.fault = lambda r: FakeReply(refusal="No.") if "tomato" in (r.response or "") else None
     align(*labelled(), fake.judge())
     assert writes(fake) and not any("tomato" in request.text for request in fake.requests[72:])
 
 
 def test_a_writer_that_gives_no_notes_is_reported_and_the_examples_stay(fake, model):
-    model.fault = lambda request: None if request.criteria else FakeReply('{"notes": []}')
+    def fault(request):
+        if not request.criteria:
+            return FakeReply('{"notes": []}')
+        return FakeReply('{"verdict": "met"}') if "rhubarb" in request.response else None
+
+    model.fault = fault
     found = align(*labelled(), fake.judge())
     assert found.kept == "worked examples"
     assert f'no notes could be written for "{FRUIT}"' in found.warnings[0]

@@ -7,7 +7,7 @@ from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.alignment.methods import macro_f1
 from rubricjudge.model.verdict import Verdict
 
-_LEAST_NET = 2
+LEAST_NET = 2
 _MOST_UNKNOWN = 0.1
 
 
@@ -36,7 +36,7 @@ def why_not_kept(changes: Sequence[Change]) -> str | None:
     mended = sum(b != a == label for b, a, label in zip(before, after, labels, strict=True))
     broken = sum(a != b == label for b, a, label in zip(before, after, labels, strict=True))
     tally = f"mended {mended} and broke {broken} of {len(known)} verdicts"
-    if mended - broken < max(_LEAST_NET, (mended + broken) ** 0.5):
+    if mended - broken < max(LEAST_NET, (mended + broken) ** 0.5):
         return tally
     if macro_f1(pairs, after) <= macro_f1(pairs, before):
         return f"{tally}, but only by leaning to the commoner label"

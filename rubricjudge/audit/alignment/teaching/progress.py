@@ -1,10 +1,11 @@
 """What one criterion has been taught so far."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rubricjudge.audit.alignment.folds import Labelled
-from rubricjudge.audit.alignment.teaching.cases import Draft, disagrees
-from rubricjudge.audit.alignment.teaching.keeping import Change, cross_validated
+from rubricjudge.audit.alignment.teaching.cases import Draft, disagrees, halves
+from rubricjudge.audit.alignment.teaching.keeping import LEAST_NET, Change, cross_validated
 from rubricjudge.audit.alignment.teaching.trying import Reserve
 from rubricjudge.model.verdict import Verdict
 
@@ -27,6 +28,19 @@ class Progress:
         self.trial = dict(self.verdicts)
         self.first_notes: tuple[str, ...] = ()
         self.reserve = Reserve()
+
+    def halves(self) -> tuple[list[Labelled], list[Labelled]]:
+        """The pairs to write notes from and to check them on, with the verdicts they now get."""
+        first, second = (
+            [replace(pair, verdict=self.verdicts[pair.key]) for pair in half]
+            for half in halves(self.pairs)
+        )
+        return first, second
+
+    @property
+    def has_room(self) -> bool:
+        """Whether enough disagreements are left for notes to show that they help."""
+        return sum(map(disagrees, self.halves()[1])) >= LEAST_NET
 
     def changes(self, pairs: Sequence[Labelled], verdicts: Sequence[Verdict]) -> list[Change]:
         return [Change(p, self.verdicts[p.key], v) for p, v in zip(pairs, verdicts, strict=True)]

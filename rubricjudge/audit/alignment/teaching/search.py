@@ -58,7 +58,7 @@ class _Adapter:
     ) -> gepa.EvaluationBatch[Labelled, Labelled]:
         grades = graded(self._grading, batch, _with_notes(self._draft, candidate))
         now = [replace(p, verdict=g.verdicts[0]) for p, g in zip(batch, grades, strict=True)]
-        # A failure is no disagreement: such a pair scores what it did with no notes.
+        # A failure is no disagreement: such a pair scores what it did before.
         scored = [
             p if p.verdict.value is not None else old for p, old in zip(now, batch, strict=True)
         ]

@@ -12,7 +12,6 @@ from rubricjudge.audit.alignment.teaching.cases import (
     LONGEST_EXAMPLE,
     Draft,
     disagrees,
-    halves,
     worked_examples,
 )
 from rubricjudge.audit.alignment.teaching.keeping import why_not_kept
@@ -117,8 +116,10 @@ class Teacher:
     def _notes(self, pairs: Sequence[Labelled]) -> Learnt | str:
         if self._is_out_of_money:
             return "not tried, as --max-cost ran short"
-        helped = self._for_each(self._criteria, NOTES, self._try_notes)
-        with_notes = [each for each in self._criteria if each.first_notes]
+        if not (with_room := [each for each in self._criteria if each.has_room]):
+            return "not tried, as too few disagreements are left"
+        helped = self._for_each(with_room, NOTES, self._try_notes)
+        with_notes = [each for each in with_room if each.first_notes and each.has_room]
         if self._lacks_limit:
             self.notes += [_NO_LIMIT] if with_notes else []
         elif self._rounds:
@@ -133,14 +134,14 @@ class Teacher:
         return self._try(progress, Draft(examples), progress.pairs)
 
     def _try_notes(self, progress: Progress) -> str | None:
-        learnt_from, checked_on = halves(progress.pairs)
+        learnt_from, checked_on = progress.halves()
         progress.first_notes = self._writer.write(learnt_from)
         return self._try(progress, replace(progress.kept, notes=progress.first_notes), checked_on)
 
     def _try_improved_notes(self, progress: Progress) -> str | None:
         from rubricjudge.audit.alignment.teaching.search import improved
 
-        learnt_from, checked_on = halves(progress.pairs)
+        learnt_from, checked_on = progress.halves()
         first = replace(progress.kept, notes=progress.first_notes)
         best = improved(first, learnt_from, self._grading, self._writer, self._rounds)
         if best == first:
