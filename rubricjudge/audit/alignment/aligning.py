@@ -22,7 +22,6 @@ from rubricjudge.display.text import counted
 from rubricjudge.judging.build import build_grader
 from rubricjudge.judging.config import NO_FIT_FOR_A_CASCADE, JudgeConfig
 from rubricjudge.judging.fit import fingerprint
-from rubricjudge.judging.grader import gradable
 from rubricjudge.judging.judge import Judge
 from rubricjudge.judging.probe import probed_judge
 from rubricjudge.model.errors import InputError
@@ -89,7 +88,7 @@ def _checked(
     labels, warnings = without_picked(labels, "what the judge learns")
     unasked = [
         make_grade(task, [Verdict(id=c.id, status="skipped") for c in task.rubric], judge={})
-        for task in gradable(tasks, config.options)
+        for task in build_grader(config).gradable(tasks)
     ]
     joined = join_labels(unasked, labels)
     warnings += joined.warnings

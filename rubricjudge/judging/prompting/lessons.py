@@ -103,7 +103,7 @@ class Lessons:
             warn(
                 f"the judge has {counted(len(unmatched), 'lesson')} for no criterion of these "
                 f"tasks ({', '.join(names)}); if a criterion was reworded, give its lesson the "
-                "new text, or align again"
+                "new text, or delete the lesson"
             )
 
     def _validate_verdicts(self, criterion: Criterion, task: Task) -> None:

@@ -374,3 +374,9 @@ def test_an_example_has_the_majoritys_level_and_no_dissenters_comment():
     [shown], [hidden] = (Draft((split,)).lesson(flag).examples for flag in (True, False))
     assert (shown.verdict, shown.reason, shown.prompt) == ("partly", None, "[...] " + "x" * 500)
     assert hidden.prompt is None
+
+
+def test_a_stale_lesson_is_reported_when_aligning_too(fake):
+    judge = fake.judge(options={"lessons": {"Names fruit": {"notes": "Old."}}})
+    with pytest.warns(UserWarning, match="1 lesson for no criterion"):
+        align(*labelled(), judge, lessons=False)
