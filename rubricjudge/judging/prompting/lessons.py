@@ -7,7 +7,7 @@ task's calls share, so a lesson reaches every kind of judge and changes no other
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
-from jinja2 import StrictUndefined, Template
+from jinja2 import Environment, StrictUndefined, Template
 from pydantic import field_validator
 
 from rubricjudge.display.text import counted
@@ -133,4 +133,4 @@ def description_in_keys(criterion: Criterion) -> object:
 @cache
 def _template() -> Template:
     source = bundled("prompts", "lesson.txt").read_text(encoding="utf-8")
-    return Template(source, undefined=StrictUndefined, trim_blocks=True)
+    return Environment(undefined=StrictUndefined, trim_blocks=True).from_string(source)

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import gepa
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch, ProposalFn
+from gepa.core.result import GEPAResult
 
 from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.alignment.grading import Grading
@@ -25,7 +27,7 @@ def improved(
     """The draft with the notes that score best on `pairs`. Raises as `NotesWriter.write` does."""
     pairs = most_telling(pairs)[:_MOST_PAIRS]
     adapter = _Adapter(draft, pairs, grading, writer)
-    result: gepa.GEPAResult[Any, int] = gepa.optimize(
+    result: GEPAResult[Labelled, int] = optimize(
         seed_candidate={_NOTES: "\n".join(draft.notes)},
         trainset=pairs,
         adapter=adapter,
@@ -44,7 +46,7 @@ def improved(
 class _Adapter:
     """A pair scores 1 if the judge agrees with the raters. Else the rarer its label, the less."""
 
-    propose_new_texts = None
+    propose_new_texts: ProposalFn | None = None
 
     def __init__(
         self, draft: Draft, pairs: Sequence[Labelled], grading: Grading, writer: NotesWriter
@@ -55,19 +57,19 @@ class _Adapter:
 
     def evaluate(
         self, batch: list[Labelled], candidate: dict[str, str], capture_traces: bool = False
-    ) -> gepa.EvaluationBatch[Labelled, Labelled]:
+    ) -> EvaluationBatch[Labelled, Labelled]:
         grades = graded(self._grading, batch, _with_notes(self._draft, candidate))
         now = [replace(p, verdict=g.verdicts[0]) for p, g in zip(batch, grades, strict=True)]
         # A failure is no disagreement: such a pair scores what it did before.
         scored = [
             p if p.verdict.value is not None else old for p, old in zip(now, batch, strict=True)
         ]
-        return gepa.EvaluationBatch(now, list(map(self._score, scored)), now)
+        return EvaluationBatch(now, list(map(self._score, scored)), now)
 
     def make_reflective_dataset(
         self,
         candidate: dict[str, str],
-        eval_batch: gepa.EvaluationBatch[Labelled, Labelled],
+        eval_batch: EvaluationBatch[Labelled, Labelled],
         components_to_update: list[str],
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         return {_NOTES: [{"pair": p} for p in eval_batch.outputs if p.verdict.value is not None]}

@@ -18,6 +18,7 @@ from rubricjudge.audit.alignment.teaching.keeping import why_not_kept
 from rubricjudge.audit.alignment.teaching.progress import Progress, why_unteachable
 from rubricjudge.audit.alignment.teaching.trying import OutOfMoney
 from rubricjudge.audit.alignment.teaching.writer import NotesWriter, writer_for
+from rubricjudge.audit.labels.join import Key
 from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.backends.calls import CallFailed
 from rubricjudge.backends.providers.prices import price_for
@@ -199,7 +200,7 @@ class Teacher:
             trial |= progress.trial
 
         def verdicts(others: Sequence[Labelled]) -> list[Verdict]:
-            given = {}
+            given: dict[Key, Verdict] = {}
             for name, own in _by_criterion(others).items():
                 grades = trying.graded(self._grading, own, drafts[name]) if name in drafts else ()
                 given |= {p.key: g.verdicts[0] for p, g in zip(own, grades, strict=False)}
