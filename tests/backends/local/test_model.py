@@ -19,7 +19,7 @@ QUESTIONS = [Question([f"Be brief. {text} Yes or No."], ["Yes", "No"]) for text 
 
 def alone(network, tokens):
     """Each question's probabilities from a plain pass, with no cache and no mask."""
-    for turns, words in QUESTIONS:
+    for turns, words, *_ in QUESTIONS:
         with torch.inference_mode():
             chances = network(torch.tensor([tokens.chat(turns)])).logits[0, -1].softmax(-1)
         expected = [float(chances[tokens.spellings(word)].sum()) for word in words]
@@ -67,3 +67,31 @@ def test_a_model_with_a_sliding_window_keeps_it():
     ours = local_model.LocalModel(network, tokenizer)
     expected = list(alone(network, ours.tokens))
     assert [answer.value.chances for answer in ours.read(QUESTIONS)] == expected
+
+
+def test_a_model_that_stops_at_a_layer_gives_the_state_of_a_plain_whole_pass():
+    folder = fetch(SMALL)
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    ours = local_model.LocalModel(network, transformers.AutoTokenizer.from_pretrained(folder))
+    expected = {17: [], 20: []}  # of its 30 layers
+    for question in QUESTIONS:
+        with torch.inference_mode():
+            tokens = torch.tensor([ours.tokens.chat(question.turns)])
+            hidden = network(tokens, output_hidden_states=True).hidden_states
+        for layer, states in expected.items():
+            state = hidden[layer][0, -1]
+            states.append(pytest.approx((state / state.norm() * 24).tolist(), abs=0.01))  # 576 wide
+    whole = [answer.value for answer in ours.read(QUESTIONS, with_states=True)]
+    assert {layer: [each.states[layer] for each in whole] for layer in expected} == expected
+    assert [each.chances for each in whole] == list(alone(network, ours.tokens))
+
+    ran = []
+    network.model.layers[17].register_forward_hook(lambda *_: ran.append(18))
+    probed = [question._replace(layer=17) for question in QUESTIONS]
+    for order in (1, -1):  # The second reuses a KV cache that lacks the later layers.
+        stopped = ours.read(probed[::order], may_stop=True)
+        assert [answer.value.states[17] for answer in stopped] == expected[17][::order]
+    assert not ran
+    mixed = ours.read([probed[0], QUESTIONS[1]], may_stop=True)
+    assert mixed[0].value.states[17] == expected[17][0]
+    assert mixed[1].value.chances == list(alone(network, ours.tokens))[1]
