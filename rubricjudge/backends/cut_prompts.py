@@ -112,7 +112,7 @@ def _likely_tokens(messages: Sequence[Message]) -> float:
 
 def _shortfall(messages: Sequence[Message], read: int, characters_a_token: int) -> int | None:
     """Our lower bound on the messages' tokens, if `read` is below it."""
-    parts = list(texts(messages))
+    parts = texts(messages)
     if read * characters_a_token >= sum(map(len, parts)):  # This spares the slow count.
         return None
     fewest = sum(1 for text in parts for _ in _WORD.finditer(text))

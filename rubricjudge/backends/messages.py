@@ -1,6 +1,6 @@
 """The messages that go out: making them sendable, and sizing and comparing their text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -22,6 +22,16 @@ def sendable(value: Any) -> Any:
     if isinstance(value, (dict, Mapping)):  # dict first: asking an abstract class is slow
         return {key: sendable(item) for key, item in value.items()}
     return value
+
+
+def sendable_messages(messages: Sequence[Message]) -> list[Message]:
+    """As `sendable`, but a message that is only ASCII text isn't copied. Most are."""
+    return [
+        each
+        if len(each) == 2 and type(text := each.get("content")) is str and text.isascii()
+        else sendable(each)
+        for each in messages
+    ]
 
 
 def as_messages(turns: Sequence[str]) -> list[Message]:
@@ -52,10 +62,13 @@ def opening_hashes(text: str, shortest: int) -> list[int]:
     return [hash(text[: shortest << n]) for n in range((len(text) // shortest).bit_length())]
 
 
-def texts(messages: Sequence[Message]) -> Iterator[str]:
+def texts(messages: Sequence[Message]) -> list[str]:
+    found: list[str] = []
     for message in messages:
-        content = message.get("content")
+        if isinstance(content := message.get("content"), str):
+            found.append(content)
+            continue
         for part in content if isinstance(content, list) else [content]:
-            text = part.get("text") if isinstance(part, Mapping) else part
-            if isinstance(text, str):
-                yield text
+            if isinstance(text := part.get("text") if isinstance(part, Mapping) else part, str):
+                found.append(text)
+    return found

@@ -21,7 +21,7 @@ from rubricjudge.backends.calls import (
     SentRequest,
 )
 from rubricjudge.backends.fallbacks import Fallbacks, Outgoing
-from rubricjudge.backends.messages import sendable
+from rubricjudge.backends.messages import sendable, sendable_messages
 from rubricjudge.backends.providers.caching import PrefixCaching
 from rubricjudge.backends.replicas import Replica, Replicas
 from rubricjudge.backends.replies import Rejection
@@ -101,7 +101,7 @@ class Sender:
     ) -> Call:
         marked, caching = self._caching.prepare(request)
         completions = self.pacer.completions
-        return Call(request, sendable(marked), caching, run_state, task, breaker, completions)
+        return Call(request, sendable_messages(marked), caching, run_state, task, breaker, completions)
 
     async def load(self) -> None:
         def import_all() -> None:
