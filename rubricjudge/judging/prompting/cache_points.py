@@ -47,18 +47,24 @@ class Prefixes:
         self, request: Request, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int
     ) -> Request:
         """The request, which is sent once for each sample, with the points worth writing."""
-        asked = len(inputs.rubric) if inputs.reuse.criteria is None else inputs.reuse.criteria
+        points, key = self.points_and_key(inputs, criteria, samples)
+        request = replace(request, cache_points=points, prefix_key=key)
+        return request if _has_siblings(inputs, criteria) else for_samples(request, samples)
+
+    def points_and_key(
+        self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int
+    ) -> tuple[tuple[int, ...], str | None]:
         # Writing to a provider's cache costs extra, which only a second call earns back.
-        has_siblings = len(criteria) < asked or bool(inputs.conditions)
-        is_reread = has_siblings or samples > 1
+        is_reread = _has_siblings(inputs, criteria) or samples > 1
         last = self.own if is_reread else max(self.common, default=0)
         # A point inside a prefix that is written anyway costs nothing.
         points = sorted({at for at in (*self.common, self.likely, last) if 0 < at <= last})
         key = self.common_key
-        if is_reread and (not key or asked * samples >= _CALLS_FOR_OWN_KEY * len(criteria)):
+        if is_reread and (
+            not key or _asked(inputs) * samples >= _CALLS_FOR_OWN_KEY * len(criteria)
+        ):
             key = self._key_of_many(inputs, criteria, samples)
-        request = replace(request, cache_points=tuple(points), prefix_key=key)
-        return request if has_siblings else for_samples(request, samples)
+        return tuple(points), key
 
     def _key_of_many(self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int) -> str:
         """A key for each machine's worth of the task's calls. A few left over join other tasks'."""
@@ -69,6 +75,14 @@ class Prefixes:
         if before and are_few and self.common_key:
             return self.common_key
         return f"{self.own_key}-{before}"
+
+
+def _asked(inputs: JudgeInput) -> int:
+    return len(inputs.rubric) if inputs.reuse.criteria is None else inputs.reuse.criteria
+
+
+def _has_siblings(inputs: JudgeInput, criteria: Sequence[Criterion]) -> bool:
+    return len(criteria) < _asked(inputs) or bool(inputs.conditions)
 
 
 def for_samples(request: Request, samples: int) -> Request:

@@ -7,10 +7,10 @@ from string import ascii_uppercase
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
+from jinja2 import Environment, StrictUndefined, Template, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rubricjudge.backends.calls import CallFailed, Question, Request
+from rubricjudge.backends.calls import CallFailed, Question
 from rubricjudge.backends.records.packing import shared_start
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting.cache_points import Prefixes, find_prefixes
@@ -31,7 +31,6 @@ _VARIABLES = (
     "penalty",
     "options",
 )
-_NO_MESSAGES = Request(())
 _ANSWER_LINE = re.compile(r"^\[answer\](.*)$", re.MULTILINE)
 _LIKE_OUR_TAGS = re.compile(r"<[\s/\\]*(?:prompt|response|reference|notes)", re.IGNORECASE)
 
@@ -83,6 +82,15 @@ def read_prompt(path: Path) -> str:
         raise InputError(f"{path}: can't read the judge's prompt as UTF-8 text: {error}") from None
 
 
+def _compiled(turn: str, environment: Environment) -> tuple[Template | str, set[str]]:
+    """The turn's template, or its text if there is nothing to fill in, and its variables."""
+    if "{" not in turn:
+        return turn.strip(), set()
+    template = environment.from_string(turn)
+    template.globals = dict(template.globals)  # Each filling copies them, slowly from a ChainMap.
+    return template, meta.find_undeclared_variables(environment.parse(turn))
+
+
 class ChatPrompt:
     """A template whose `[answer]` lines each end a worked example, and give the reply to it.
 
@@ -91,14 +99,12 @@ class ChatPrompt:
 
     def __init__(self, text: str, path: Path) -> None:
         environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
-        self._turns: list[Template | str] = []  # Plain text needs no filling in.
+        self._turns: list[Template | str] = []
         self._prefixes: WeakKeyDictionary[JudgeInput, Prefixes] = WeakKeyDictionary()
         first_line = 1
         for turn in _ANSWER_LINE.split(text):
             try:
-                used = meta.find_undeclared_variables(environment.parse(turn))
-                is_text = "{" not in turn and "\r" not in turn
-                self._turns.append(turn.strip() if is_text else environment.from_string(turn))
+                form, used = _compiled(turn, environment)
             except TemplateSyntaxError as error:
                 line = first_line + error.lineno - 1
                 raise InputError(f"{path}, line {line}: {error.message}") from None
@@ -107,6 +113,7 @@ class ChatPrompt:
                 raise InputError(
                     f"{path}: the embedded judge has no variable {unknown[0]!r}; {cure}"
                 )
+            self._turns.append(form)
             first_line += turn.count("\n")
         if not used >= {"response", "criterion"}:
             raise InputError(
@@ -124,9 +131,9 @@ class ChatPrompt:
         turns = self.turns(inputs, criterion)
         if (prefixes := self._prefixes.get(inputs)) is None:
             prefixes = self._prefixes[inputs] = self._find_prefixes(inputs)
-        laid_out = prefixes.on(_NO_MESSAGES, inputs, [criterion], samples=1)
+        points, key = prefixes.points_and_key(inputs, [criterion], samples=1)
         words = list(answers_to(criterion))
-        return Question(turns, words, inputs, laid_out.cache_points, laid_out.prefix_key)
+        return Question(turns, words, task=inputs, cache_points=points, prefix_key=key)
 
     def _find_prefixes(self, inputs: JudgeInput) -> Prefixes:
         """A task's questions share what those on two unlike criteria do, in whole lines."""
