@@ -21,7 +21,7 @@ _OF_A_TASK: dict[str, type] = {
     **dict.fromkeys(("score", "score_low", "score_high"), float),
     **dict.fromkeys(("met", "unmet", "undecided", "skipped", "errors"), int),
     **dict.fromkeys(("prompt", "response", "judge"), str),
-    "cost": float,
+    **dict.fromkeys(("cost", "expected_score"), float),
 }
 _OF_A_VERDICT: dict[str, type] = {
     **_KEYS,
@@ -103,6 +103,7 @@ def _task_cells(grade: Grade) -> Iterator[Row]:
         "response": grade.task.response,
         "judge": grade.judge.get("model"),
         "cost": grade.usage.cost,
+        "expected_score": grade.expected_score,
     }
 
 

@@ -4,20 +4,23 @@ import sys
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from rubricjudge.formats.layouts.columns import Columns
 from rubricjudge.integrations.shared.cells import RubricChoice
-from rubricjudge.integrations.shared.rewards import OnError, Reward, Rewarder
+from rubricjudge.integrations.shared.reward_logs import Sample, batch_figures, tag_rates
+from rubricjudge.integrations.shared.rewards import OnError, Reward, Rewarded, Rewarder
 from rubricjudge.judging.judge import Judge
 from rubricjudge.model.errors import InputError
-from rubricjudge.model.grade import Grade
 from rubricjudge.model.hashing import cache_key
 
 __all__ = ["RubricReward"]
 
-# A completion's group key (a hash of its prompt and criteria), and its reward.
-_Member = tuple[str, float | None]
+
+class _Member(NamedTuple):
+    group: str  # a hash of the prompt and the criteria
+    reward: float | None  # None if it is to get its group's mean
+    logged: Sample
 
 
 class RubricReward:
@@ -30,15 +33,16 @@ class RubricReward:
         on_error: What to do when the judge's failure leaves a reward unknown: `"raise"`, give its
             `"lower_bound"`, or give the `"group_mean"` of its prompt's other completions. A fault
             that would fail every call raises `RunStopped` in any case.
-        reward: `"score"` for the score, or `"pass"` for 1 or 0.
+        reward: `"score"`; `"expected_score"`, from the judge's probabilities; `"pass"`, for 1 or 0;
+            or a function from a `Grade` to a number, which is never given a missing verdict.
         rubric: Criteria, or the path of their file, for every row. By default, each row's own.
         columns: Where the `rubric`, `prompt`, `reference`, `guidelines`, `context`, `system` prompt
             or `tools` are, as in `{"reference": "answer"}`.
         name: What TRL's logs call this reward.
 
     Raises:
-        InputError: If an argument is invalid, or the judge has `stop_early` and `reward` is
-            `"score"`.
+        InputError: If an argument is invalid, the judge has `stop_early` and `reward` isn't
+            `"pass"`, or `reward` is `"expected_score"` and the judge gives no probabilities.
 
     Example:
         ```python
@@ -78,9 +82,11 @@ class RubricReward:
         Args:
             prompts: Each completion's prompt, as text or chat messages.
             completions: Texts, or chat messages of which the last assistant turn is judged.
-            log_metric: TRL's logger, which gets the means of `unjudged` and `error_verdicts`.
-            trainer_state: TRL's state. If it is given, group means span all its processes.
+            log_metric: TRL's logger, which gets `unjudged`, `error_verdicts`, each tag's rate,
+                the reward's correlations with length, and the share of groups with no spread.
+            trainer_state: TRL's state. If it is given, group means and logs span its processes.
             **columns: The dataset's other columns, each a list with an item for each completion.
+                Lengths are those of TRL's `completion_ids`, or without them in characters.
 
         Returns:
             Each completion's reward. With `"group_mean"`, a group that has no known reward gets
@@ -88,30 +94,34 @@ class RubricReward:
             which favours it over none of the others.
 
         Raises:
-            InputError: If a row has no valid rubric, or a column has the wrong length.
+            InputError: If a row has no valid rubric, a column has the wrong length, or a reward
+                function returns anything but a finite number.
             RunStopped: If a fault would fail every call, or a reward is unknown and `on_error` is
                 `"raise"`.
         """
         rewarder, rows = self._rewarder, _rows(prompts, columns, len(completions))
-        grades = rewarder.grades(zip(rows, completions, strict=True))
-        if log_metric and grades:
-            losses = [rewarder.losses(grade) for grade in grades]
-            for key in losses[0]:
-                log_metric(f"rewards/{self.__name__}/{key}", fmean(each[key] for each in losses))
-        members = [
-            (cache_key(repr(prompt), [item.text for item in grade.task.rubric]), self._own(grade))
-            for prompt, grade in zip(prompts, grades, strict=True)
-        ]
+        rewards = rewarder.rewards(zip(rows, completions, strict=True))
+        tokens = columns.get("completion_ids")
+        lengths = map(len, tokens or (each.grade.task.response or "" for each in rewards))
+        members = list(map(self._member, prompts, rewards, lengths))
         # Gathering blocks until every process joins in, which only a trainer's call ensures.
         everyone, start = (members, 0) if trainer_state is None else _gathered(members)
-        return _with_group_means(everyone)[start : start + len(members)]
+        groups = [list(group) for _, group in groupby(everyone, key=lambda member: member.group)]
+        if log_metric:
+            samples = [[member.logged for member in group] for group in groups]
+            for name, value in batch_figures(samples).items():
+                log_metric(f"rewards/{self.__name__}/{name}", value)
+        filled = [reward for group in groups for reward in _with_group_mean(group)]
+        return filled[start : start + len(members)]
 
-    def _own(self, grade: Grade) -> float | None:
-        """A completion's reward, or None if it is to get its group's mean."""
-        rewarder = self._rewarder
-        if rewarder.on_error == "group_mean" or not rewarder.applies(grade):
-            return rewarder.known(grade)
-        return rewarder.lowest(grade)
+    def _member(self, prompt: Any, rewarded: Rewarded, length: int) -> _Member:
+        rewarder, (grade, known) = self._rewarder, rewarded
+        gets_mean = rewarder.on_error == "group_mean" or not rewarder.applies(grade)
+        return _Member(
+            group=cache_key(repr(prompt), [criterion.text for criterion in grade.task.rubric]),
+            reward=known if gets_mean else rewarder.lowest(rewarded),
+            logged=Sample(known, length, rewarded.figures | tag_rates(grade)),
+        )
 
 
 def _rows(prompts: Sequence[Any], columns: dict[str, Any], count: int) -> list[dict[str, Any]]:
@@ -138,12 +148,8 @@ def _gathered(members: list[_Member]) -> tuple[list[_Member], int]:
     return [member for share in shares for member in share], start
 
 
-def _with_group_means(members: list[_Member]) -> list[float | None]:
+def _with_group_mean(group: list[_Member]) -> list[float | None]:
     """A group with no known reward stays None throughout, which favours none of its members."""
-    filled: list[float | None] = []
-    for _, group in groupby(members, key=lambda member: member[0]):
-        rewards = [reward for _, reward in group]
-        known = [reward for reward in rewards if reward is not None]
-        mean = fmean(known) if known else None
-        filled += [mean if reward is None else reward for reward in rewards]
-    return filled
+    known = [member.reward for member in group if member.reward is not None]
+    mean = fmean(known) if known else None
+    return [mean if member.reward is None else member.reward for member in group]

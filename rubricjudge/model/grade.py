@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from math import isclose
 from typing import Any, Literal, SupportsIndex, overload
 
 from pydantic import Field, field_validator, model_validator
@@ -12,6 +13,7 @@ from rubricjudge.display.text import off_the_ends
 from rubricjudge.model.base import Frozen, Name, brief, unwritten
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
+from rubricjudge.model.expected import expected_score
 from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Evidence, Verdict
@@ -90,6 +92,29 @@ class Grade(Frozen):
             raise InputError("the verdicts don't match the rubric's criteria, id for id")
         return self
 
+    @property
+    def expected_score(self) -> float | None:
+        """The mean of `score` if each criterion's value were drawn by the judge's probabilities.
+
+        The draws are independent. Checks, conditions and a cascade's second judge, if it gives no
+        probability, are taken as decided. It is worked out when it is read, and isn't stored.
+
+        Returns:
+            The expected score, which is 0 for an empty answer. None if the judge gives no
+            probabilities, a verdict with a weight or one of its votes is missing, or nothing
+            with a weight applies.
+
+        Example:
+            ```python
+            judge = Judge("gpt-5.4", options={"samples": 5})
+            print(judge.grade("Canberra.", ["Names Canberra"]).expected_score)
+            ```
+        """
+        if self.task.is_empty:
+            return 0.0
+        judged = zip(self.task.rubric, self.verdicts, strict=True)
+        return expected_score(judged, clip=self.scoring.clip == "task")
+
     def _repr_html_(self) -> str:
         return grade_html(self)
 
@@ -148,9 +173,17 @@ def outcome_word(grade: Grade) -> str:
     return {True: "pass", False: "fail", None: "unsettled"}[grade.passed]
 
 
+def expectation(grade: Grade) -> str:
+    """The expected score in words, or nothing if it says no more than the score."""
+    expected = grade.expected_score
+    if expected is None or (grade.score is not None and isclose(expected, grade.score)):
+        return ""
+    return f"expected {off_the_ends(expected):.3f}"
+
+
 def grade_html(grade: Grade) -> str:
     score = f"score {_score(grade)}" if has_score(grade) else "no score"
-    outcome = [f"Task {grade.task.name}", _result(grade), score]
+    outcome = [f"Task {grade.task.name}", _result(grade), score, expectation(grade)]
     outcome += ["empty answer, so nothing was judged"] if grade.task.is_empty else []
     rows = [["Verdict", "Criterion", "Weight", "Reason"]]
     rows += [

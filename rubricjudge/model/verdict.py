@@ -1,6 +1,6 @@
 """What a judge said about one criterion."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -76,6 +76,8 @@ class Verdict(Frozen):
         steps: The judge's uses of tools, if it judged files.
         error: The fault behind an `error` status.
         condition: For a criterion with `when`, the verdict on whether that holds.
+        level_probabilities: For a graded criterion, the model's probability of each level, before
+            any calibration, if it gives them.
     """
 
     id: Name
@@ -91,6 +93,7 @@ class Verdict(Frozen):
     steps: list[Step] | None = None
     error: Fault | None = None
     condition: "Verdict | None" = unwritten(None)
+    level_probabilities: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = unwritten(None)
 
     @classmethod
     def of_value(cls, id: str, value: float, **details: Any) -> "Verdict":

@@ -24,7 +24,8 @@ def count_votes(criterion: Criterion, votes: list[Verdict], rule: Vote) -> Verdi
         low, high = lowest[(len(votes) - 1) // 2], highest[len(votes) // 2]
     probability = None if unknown else round(fmean(map(chance_met, votes)), 8)
     if low == high and (speaker := next((vote for vote in votes if vote.value == low), None)):
-        return speaker.model_copy(update={"votes": votes, "probability": probability})
+        pooled = {"votes": votes, "probability": probability, "level_probabilities": None}
+        return speaker.model_copy(update=pooled)
     fault = next((vote.error for vote in votes if vote.error), None)
     # If the known votes disagree, the verdict is `undecided`. It is an `error` only when failed
     # votes alone leave it open.

@@ -13,6 +13,7 @@ from rubricjudge.integrations.shared.cells import RubricChoice, plain
 from rubricjudge.model.base import brief
 from rubricjudge.model.chat.shapes import read_messages
 from rubricjudge.model.errors import InputError
+from rubricjudge.model.rubric import Rubric
 from rubricjudge.model.task import Task
 
 # Training data has many other columns, such as the right answer. The judge sees only these, and
@@ -32,6 +33,11 @@ class RolloutReader:
         self._columns = checked_columns(columns, (*_USUAL_COLUMNS, *SHOWN_FIELDS))
         self._shared = None if rubric is None else shared_rubric(rubric)
         self._whole = whole
+
+    @property
+    def shared_criteria(self) -> Rubric:
+        """The criteria for every row, or none if each has its own."""
+        return self._shared.rubric if self._shared else ()
 
     def task(self, row: Mapping[str, Any], completion: Any, position: int) -> Task:
         fields = {field: _first_given(row, names) for field, names in _USUAL_COLUMNS.items()}

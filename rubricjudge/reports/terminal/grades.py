@@ -8,7 +8,14 @@ from rich.text import Text
 from rubricjudge.audit.corrected import Corrected, CorrectedFigure
 from rubricjudge.display.text import LABELS, Rows, counted, number, one_line, plain, span
 from rubricjudge.model.criterion import Criterion
-from rubricjudge.model.grade import Grade, has_score, outcome_word, source_of, status_word
+from rubricjudge.model.grade import (
+    Grade,
+    expectation,
+    has_score,
+    outcome_word,
+    source_of,
+    status_word,
+)
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.reports.terminal.layout import grid, page, show, show_figures, width_needed
 from rubricjudge.scoring.rules import satisfied
@@ -82,6 +89,8 @@ def _heading(grade: Grade) -> Text:
     if (word := outcome_word(grade)) != "scored":
         heading.append(f"{word.upper()}  ", f"bold {_MARKS[grade.passed][2]}")
     heading.append(f"score {span(grade.bounds)}" if has_score(grade) else "no score")
+    if expected := expectation(grade):
+        heading.append(f"  {expected}", "dim")
     if grade.task.is_empty:
         heading.append("  (empty answer, so nothing was judged)", "dim")
     return heading
