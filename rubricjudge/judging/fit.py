@@ -90,7 +90,12 @@ class Fit(Frozen):
         if verdict.value is not None and is_met == (verdict.value == 1):
             return verdict.model_copy(update={"probability": probability})
         level = max(scale if is_met else below, key=scale.__getitem__)
-        kept = {"probability": probability, "judge": verdict.judge, "votes": verdict.votes}
+        kept: dict[str, Any] = {
+            "probability": probability,
+            "judge": verdict.judge,
+            "votes": verdict.votes,
+        }
+        kept["level_probabilities"] = verdict.level_probabilities
         named = level if criterion.levels else None
         return overturned(
             Verdict.of_value(verdict.id, scale[level], level=named, steps=verdict.steps, **kept)

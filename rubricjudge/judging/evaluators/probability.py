@@ -144,7 +144,7 @@ class ProbabilityEvaluator:
         if isinstance(read, CallFailed):
             return _failed(criterion, read)
         try:
-            level, probability = self._decide(criterion, read.value)
+            level, probability, shares = self._decide(criterion, read.value)
         except CallFailed as failure:
             return _failed(criterion, CallFailed(failure.fault, read.usage, read.exchanges))
         why = None
@@ -159,6 +159,7 @@ class ProbabilityEvaluator:
             criterion.scale[level],
             level=level if criterion.levels else None,
             probability=probability,
+            level_probabilities=shares if criterion.levels else None,
             reason=reason,
             post_hoc=reason is not None,
         )
@@ -166,14 +167,17 @@ class ProbabilityEvaluator:
             return VerdictResult(verdict, read.usage, read.exchanges)
         return VerdictResult(verdict, read.usage + why.reply.usage, [*read.exchanges, why])
 
-    def _decide(self, criterion: Criterion, reading: Reading) -> tuple[str, float]:
-        """The level's name, and the probability of met."""
+    def _decide(
+        self, criterion: Criterion, reading: Reading
+    ) -> tuple[str, float, dict[str, float] | None]:
+        """The level's name, the probability of met, and each level's where the model says."""
         if self._probe:
-            return _by_probe(self._probe, reading.states[self._probe.layer], criterion)
+            return *_by_probe(self._probe, reading.states[self._probe.layer], criterion), None
         answers = answers_to(criterion)
         shares = _shares(dict(zip(answers, reading.chances, strict=True)))
         by_level = {answers[word]: share for word, share in shares.items()}
-        return _by_shares(by_level, criterion.scale, self._leniency)
+        rounded = {level: round(share, 6) for level, share in by_level.items()}
+        return *_by_shares(by_level, criterion.scale, self._leniency), rounded
 
 
 def _failed(criterion: Criterion, failure: CallFailed) -> VerdictResult:
