@@ -13,8 +13,9 @@ from rubricjudge.model.base import brief, has_later_fields, located, validate_fo
 from rubricjudge.model.checks import DeclaredCheck
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade, Grades
+from rubricjudge.model.verdict import Verdict
 
-FORMAT = 2
+FORMAT = 3
 
 
 def load_grades(path: str | Path) -> list[Grade]:
@@ -103,9 +104,16 @@ def encode_grade(grade: Grade) -> bytes:
 
 def _format_of(grade: Grade) -> int:
     """The oldest format that can hold this grade, so that older releases read what they can."""
+    if any(map(_has_level_probabilities, grade.verdicts)):
+        return 3
     task = grade.task
     has_more = any(map(has_later_fields, (grade, grade.scoring, task, *task.rubric)))
     return 2 if has_more or any(isinstance(c.check, DeclaredCheck) for c in task.rubric) else 1
+
+
+def _has_level_probabilities(verdict: Verdict) -> bool:
+    inside = verdict.votes or ()
+    return bool(verdict.level_probabilities) or any(map(_has_level_probabilities, inside))
 
 
 def is_row(row: Mapping[str, Any]) -> bool:
@@ -115,6 +123,6 @@ def is_row(row: Mapping[str, Any]) -> bool:
 def current_fields(row: Mapping[str, Any]) -> dict[str, Any]:
     """A stored grade's fields, if this version can read its format."""
     fields = dict(row)
-    if (number := fields.pop("format")) != 1:
+    if (number := fields.pop("format")) not in (1, 2):
         validate_format("grade", number, FORMAT)
     return fields

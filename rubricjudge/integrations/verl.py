@@ -218,7 +218,7 @@ def _step_figures(batch: Any) -> dict[str, float]:
     import transfer_queue
 
     stored = transfer_queue.kv_batch_get(batch.keys, batch.partition_id, ["extra_fields"])
-    rows = zip(batch.keys, batch.tags, stored["extra_fields"].tolist(), strict=True)
+    rows = zip(batch.keys, batch.tags, stored["extra_fields"], strict=True)
     groups: defaultdict[str, dict[str, Sample]] = defaultdict(dict)
     for key, about, fields in rows:
         result = fields.get("reward_extra_info", {})

@@ -84,6 +84,14 @@ def test_grades_and_a_log_of_format_2(tmp_path, monkeypatch, fake):
     assert [step.reply for step in run.steps] == ["yes"] * 9
 
 
+def test_grades_of_format_3(tmp_path):
+    stored = STORED / "format-3" / "grades.jsonl"
+    [grade] = load_grades(stored)
+    save_grades([grade], tmp_path / "again.jsonl")
+    assert holds(lines_of(tmp_path / "again.jsonl"), lines_of(stored))
+    assert (grade.score, grade.expected_score) == (0.5, pytest.approx(0.55))
+
+
 def test_labels(stored):
     assert [label.reason for label in load_labels("labels.jsonl")] == [None, None, "Too short."]
     grades = [grade for grade in load_grades("grades.jsonl") if grade.id == "a"]

@@ -64,8 +64,8 @@ def test_any_metadata_makes_valid_json(value, written):
 @pytest.mark.parametrize("load", [load_grades, load_tasks])
 def test_a_newer_format_is_refused(tmp_path, load):
     path = tmp_path / "grades.jsonl"
-    path.write_bytes(encode_grade(grade(response="")).replace(b"1", b"3", 1))
-    with pytest.raises(InputError, match=r"line 1: .*format 3.*upgrade"):
+    path.write_bytes(encode_grade(grade(response="")).replace(b"1", b"4", 1))
+    with pytest.raises(InputError, match=r"line 1: .*format 4.*upgrade"):
         load(path)
 
 

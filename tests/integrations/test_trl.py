@@ -5,6 +5,7 @@ import pickle
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rubricjudge import Criterion, InputError, RunStopped
@@ -142,11 +143,16 @@ def test_a_group_split_across_processes_has_one_mean(fake, tmp_path, monkeypatch
     def process(rank, completions):
         store = (tmp_path / "store").as_uri()
         torch.distributed.init_process_group("gloo", store, world_size=2, rank=rank)
-        results.put((rank, reward(["p", "p"], completions, trainer_state=object())))
+        log = {}
+        given = reward(["p", "p"], completions, trainer_state=object(), log_metric=log.__setitem__)
+        results.put(
+            (rank, (given, log["rewards/rubric/unjudged"], log["rewards/rubric/no_spread"]))
+        )
 
     for share in enumerate([["red", "red blue"], ["lost", "lost"]]):
         forking.Process(target=process, args=share, daemon=True).start()
-    assert dict(results.get(timeout=60) for _ in range(2)) == {0: [0.5, 1], 1: [0.75, 0.75]}
+    found = dict(results.get(timeout=60) for _ in range(2))
+    assert found == {0: ([0.5, 1], 0.5, 0), 1: ([0.75, 0.75], 0.5, 0)}
 
 
 def test_stopping_early_suits_only_the_pass(fake):
@@ -167,6 +173,7 @@ def test_on_error_has_no_default(fake):
     [
         ({"on_error": "zero"}, "on_error should be one of"),
         ({"reward": "points"}, "reward should be one of"),
+        ({"reward": "expected_score"}, "fake gives no probability.*verdict_only"),
         ({"rubric": None}, "completion 1 of the batch: there is no rubric"),
         ({"reward": "pass", "rubric": [Criterion("Is kind", required=False)]}, "none passes"),
     ],
@@ -187,3 +194,82 @@ def test_context_the_system_prompt_and_tools_reach_the_judge(fake):
     columns = {"kb": ["PASSAGE"], "system_prompt": ["SYSTEM"], "tools": [[{"name": "TOOL"}]]}
     reward(prompts=["p"], completions=["red"], **columns)
     assert all(text in fake.requests[0].text for text in ("PASSAGE", "SYSTEM", "TOOL"))
+
+
+def test_the_expected_score_of_samples_and_its_lower_bound(fake):
+    judge = fake.judge(concurrency=1, options={"samples": 4})
+    settings = {"reward": "expected_score", "rubric": ["Says red"]}
+    flips = itertools.cycle([True, False])
+    fake.decide = lambda response, criterion: next(flips)
+    assert RubricReward(judge, on_error="raise", **settings)(["p"], ["red"]) == [0.5]
+    fake.decide = lambda response, criterion: True
+    for on_error, expected in (("lower_bound", 0.75), ("group_mean", None)):
+        fake.script = [FakeReply(refusal="No.")]
+        assert RubricReward(judge, on_error=on_error, **settings)(["p"], ["red"]) == [expected]
+    fake.script = [FakeReply(refusal="No.")]
+    with pytest.raises(RunStopped, match=r"no known reward.*refus"):
+        RubricReward(judge, on_error="raise", **settings)(["p"], ["red"])
+
+
+def test_a_function_of_the_grade_never_sees_a_failure(fake):
+    def shaped(grade):
+        return np.float32(10 + (grade.score or 0) - len(grade.task.response))
+
+    fake.script = refuse_lost
+    batch = ["red blue", "red", "lost", ""]
+    assert rewards(fake, batch, reward=shaped, on_error="group_mean") == [3, 7.5, 20.5 / 3, 10]
+    penalised = {"rubric": ["Says red", Criterion("Says blue", weight=-2)]}
+    assert rewards(fake, ["lost"], reward=shaped, on_error="lower_bound", **penalised) == [4]
+    with pytest.raises(RunStopped, match="1 of 4 completions have no known reward"):
+        rewards(fake, batch, reward=shaped)
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (lambda grade: float("nan"), InputError, "<lambda> returned nan"),
+        (lambda grade: "1", InputError, "returned '1'; it should give a finite number"),
+        (lambda grade: grade.expected_score, InputError, "returned None.*verdict_only"),
+        (lambda grade: grade.task.metadata["x"], KeyError, "x"),
+    ],
+)
+def test_a_faulty_function_stops_training(fake, function, error, message):
+    with pytest.raises(error, match=message):
+        rewards(fake, ["red"], reward=function, on_error="lower_bound")
+
+
+def logged(fake, completions, prompts, **columns):
+    rubric = [
+        Criterion("Says red", tags=["colour"]),
+        Criterion("Says blue", tags=["colour"]),
+        Criterion("Says damn", weight=-1, tags=["manners"]),
+    ]
+    log, reward = {}, RubricReward(fake.judge(), on_error="lower_bound", rubric=rubric)
+    reward(prompts, completions, log_metric=log.__setitem__, **columns)
+    return {name.removeprefix("rewards/rubric/"): value for name, value in log.items()}
+
+
+def test_the_logged_figures_leave_out_unknown_rewards(fake):
+    fake.script = refuse_lost
+    completions = ["red blue", "red", "", "red", "red blue damn", "lost", "lost", "red"]
+    tokens = [[0] * length for length in (9, 4, 2, 5, 7, 50, 50, 3)]
+    assert logged(fake, completions, list("pppqqqrr"), completion_ids=tokens) == pytest.approx(
+        {
+            "unjudged": 2 / 8,
+            "error_verdicts": 6 / 8,
+            "tag/colour": (1 + 0.5 + 0 + 0.5 + 1 + 0.5) / 6,
+            "tag/manners": 4 / 6,
+            "no_spread": 1 / 2,
+            "length_correlation": np.corrcoef([1, 0.5, 0, 0.5, 0.5, 0.5], [9, 4, 2, 5, 7, 3])[0, 1],
+            "length_correlation_in_groups": np.corrcoef([0.5, 0, -0.5, 0, 0], [4, -1, -3, -1, 1])[
+                0, 1
+            ],
+        }
+    )
+
+
+def test_an_undefined_figure_is_not_logged(fake):
+    log = logged(fake, ["red", "red too"], ["p", "p"])
+    assert log["no_spread"] == 1 and not any("correlation" in name for name in log)
+    fake.script = refuse_lost
+    assert logged(fake, ["lost"] * 2, ["p", "p"]) == {"unjudged": 1, "error_verdicts": 3}

@@ -136,6 +136,9 @@ def test_an_outage_stops_training_though_each_call_has_one_sample(fake, settings
         ({"judge": None}, "set judge"),
         ({"judge": {"modle": "x"}}, "did you mean 'model'"),
         ({"rubrik": RUBRIC}, "did you mean 'rubric'"),
+        ({"reward": "expected_score"}, "fake gives no probability"),
+        ({"reward": {"path": "rewards.py"}}, "name a reward function as"),
+        ({"tags": "colour"}, "tags should be a list"),
         ({}, r"there is no rubric \(found '42'\)"),
     ],
 )
@@ -156,3 +159,29 @@ def test_nothing_applicable_earns_nothing_and_is_flagged(fake, settings):
     result = asyncio.run(ours.compute_score("d", "red", rubric, more, **settings))
     assert result == {"score": 0, "unjudged": 1, "error_verdicts": 0}
     assert "PASSAGE" in fake.requests[0].text
+
+
+def test_the_configuration_names_a_function_of_the_grade(batch, settings, tmp_path):
+    (path := tmp_path / "rewards.py").write_text("def shaped(grade):\n    return grade.score**2\n")
+    named = {"path": str(path), "name": "shaped"}
+    results = in_reward_loop(batch, PACKAGE, settings | {"reward": named})
+    assert [result["reward_score"] for result in results] == [1, 0.25, 0.25]
+    assert [result["reward_extra_info"]["unjudged"] for result in results] == [0, 0, 1]
+    for wrong in ({"name": "shapd"}, {"path": "nowhere.py"}, {"path": "pkg://nowhere"}):
+        with pytest.raises(InputError, match=r"can't load the reward function.*(shapd|nowhere)"):
+            score(settings | {"reward": named | wrong}, rubric=RUBRIC)
+
+
+def test_tags_reach_verls_validation_metrics(settings, caplog):
+    from verl.trainer.ppo.metric_utils import process_validation_metrics
+
+    rubrics = [[{"text": text, "tags": ["colour"]}] for text in (*RUBRIC, *RUBRIC[:1])] + [RUBRIC]
+    results = [score(settings | {"tags": ["colour"]}, rubric=rubric) for rubric in rubrics]
+    columns = {key: [result[key] for result in results] for key in results[0]}
+    assert columns["tag/colour"] == [1, 0, 1, None]
+    metrics = process_validation_metrics(["data"] * 4, list("abcd"), columns)
+    assert metrics["data"]["tag/colour"]["mean@1"] == pytest.approx(2 / 3)
+    assert score(settings | {"rubric": rubrics[0]})["tag/colour"] == 1
+    assert not caplog.text
+    assert [score(settings, rubric=rubric).keys() for rubric in rubrics] == [RESULTS[0].keys()] * 4
+    assert caplog.text.count("set reward_kwargs.tags, as in ['colour']") == 1

@@ -169,15 +169,6 @@ def test_it_is_exported_and_never_stored(tmp_path):
     assert "score 1.000 · expected 0.750" in grade._repr_html_()
 
 
-def test_level_probabilities_survive_a_file(tmp_path):
-    shares = {"no": 0.1, "partly": 0.7, "yes": 0.2}
-    save_grades(
-        [graded((GRADED, said(0.5, probability=0.2, level_probabilities=shares)))],
-        tmp_path / "g.jsonl",
-    )
-    assert load_grades(tmp_path / "g.jsonl")[0].expected_score == pytest.approx(0.55)
-
-
 def test_the_worst_case_keeps_the_votes_that_were_cast():
     penalty = Criterion("x", weight=-1)
     grade = graded((PLAIN, voted(PLAIN, 1, 1, 1, None)), (penalty, voted(penalty, 0, 0, 0, None)))
@@ -194,3 +185,29 @@ def test_the_worst_case_tries_an_unknown_condition_both_ways(incurred, lowest):
         (Criterion("x", when="y"), FAILED),
     )
     assert min(each.expected_score for each in worst_cases(grade)) == lowest == grade.bounds[0]
+
+
+@seeded
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from([-3, 1, 2]),
+            st.lists(st.sampled_from([0, 0.5, 1, None]), min_size=3, max_size=3),
+        ),
+        min_size=1,
+        max_size=2,
+    ),
+    st.sampled_from(["never", "task"]),
+)
+def test_the_worst_case_is_the_least_over_every_way_that_failed_votes_could_go(rubric, clip):
+    criteria = [Criterion("x", weight=weight, levels=LEVELS) for weight, _ in rubric]
+
+    def with_votes(ballots):
+        return graded(
+            *((c, voted(c, *b)) for c, b in zip(criteria, ballots, strict=True)), clip=clip
+        )
+
+    ways = [product(*(LEVELS.values() if v is None else [v] for v in votes)) for _, votes in rubric]
+    least = min(with_votes(ballots).expected_score for ballots in product(*ways))
+    [worst] = worst_cases(with_votes([votes for _, votes in rubric]))
+    assert worst.expected_score == pytest.approx(least, abs=1e-6)
