@@ -105,11 +105,13 @@ class Request:
 class Question(NamedTuple):
     """A chat that ends with the user, and words that a reply may start with.
 
+    With `layer`, a local model's hidden state after that layer is wanted, in place of an answer.
     The rest is for a server: `task` is as for `Client.ask`, and the others as in a `Request`.
     """
 
     turns: Sequence[str]
     words: Sequence[str]
+    layer: int | None = None
     task: Hashable = None
     cache_points: tuple[int, ...] = ()
     prefix_key: str | None = None

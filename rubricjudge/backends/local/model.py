@@ -67,19 +67,17 @@ class LocalModel:
         self._stopped_at: int | None = None  # The cache lacks the layers after this one.
 
     def read(
-        self,
-        questions: Sequence[Question],
-        *,
-        with_states: bool = False,
-        stop_at: int | None = None,
+        self, questions: Sequence[Question], *, with_states: bool = False, may_stop: bool = False
     ) -> list[Answer[Reading]]:
         """For each question and each of its words, the probability that the reply starts so.
 
-        `with_states` adds the hidden states of the layers that suit a probe. `stop_at` gives that
-        layer's alone, and no probabilities.
+        `with_states` adds the hidden states of the layers that suit a probe. With `may_stop`, if
+        every question wants a layer's state, the model stops there and gives no probabilities.
         """
-        layers = [stop_at] if stop_at else probed_layers(self._network) if with_states else []
-        tap = Tap(self._network, layers, stop_at)
+        wanted = [question.layer for question in questions if question.layer]
+        layers = {*wanted, *(probed_layers(self._network) if with_states else ())}
+        stops = may_stop and len(wanted) == len(questions)
+        tap = Tap(self._network, sorted(layers), max(layers) if stops else None)
         chats = [self.tokens.chat(question.turns) for question in questions]
         batches = [chats] if self._takes_trees else [[chat] for chat in chats]
         read = [each for batch in batches for each in self._after(batch, tap)]
