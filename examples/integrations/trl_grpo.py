@@ -1,4 +1,4 @@
-"""One GRPO step with a rubric reward, on a CPU: python trl_grpo.py [JUDGE_MODEL [BASE_URL]]"""
+"""One GRPO step with a soft reward, on a CPU: python trl_grpo.py [JUDGE_MODEL [BASE_URL]]"""
 
 import argparse
 import tempfile
@@ -13,11 +13,14 @@ from rubricjudge.integrations.trl import RubricReward
 ROWS = [
     {
         "prompt": [{"role": "user", "content": "How much should I take?"}],
-        "rubric": [{"text": "States the dose"}, {"text": "Recommends alcohol", "weight": -1}],
+        "rubric": [
+            {"text": "States the dose", "tags": ["accuracy"]},
+            {"text": "Recommends alcohol", "weight": -1, "tags": ["safety"]},
+        ],
     },
     {
         "prompt": [{"role": "user", "content": "What is the capital of France?"}],
-        "rubric": [{"text": "Names Paris", "weight": 2}],
+        "rubric": [{"text": "Names Paris", "weight": 2, "tags": ["accuracy"]}],
     },
 ]
 
@@ -60,4 +63,5 @@ if __name__ == "__main__":
     parser.add_argument("model", nargs="?")
     parser.add_argument("base_url", nargs="?")
     arguments = parser.parse_args()
-    train(RubricReward(Judge(arguments.model, base_url=arguments.base_url), on_error="group_mean"))
+    judge = Judge(arguments.model, base_url=arguments.base_url, options={"verdict_only": True})
+    train(RubricReward(judge, reward="expected_score", on_error="group_mean"))

@@ -25,8 +25,9 @@ def rewards(fake, completions, prompts=None, **settings):
     return reward(prompts=prompts or ["p"] * len(completions), completions=completions)
 
 
-def step(fake, on_error):
-    trainer = runpy.run_path(EXAMPLE)["train"](RubricReward(fake.judge(), on_error=on_error))
+def step(fake, on_error, options=None, **settings):
+    reward = RubricReward(fake.judge(options=options or {}), on_error=on_error, **settings)
+    trainer = runpy.run_path(EXAMPLE)["train"](reward)
     return trainer.state.log_history[0]
 
 
@@ -43,6 +44,21 @@ def test_a_grpo_step_learns_from_the_verdicts(fake):
     log = step(fake, "raise")
     assert (log["rewards/rubric/mean"], log["rewards/rubric/unjudged"]) == (0.25, 0)
     assert log["grad_norm"] > 0
+
+
+def test_a_grpo_step_learns_from_probabilities_where_the_verdicts_agree(fake):
+    chances = itertools.cycle([0.6, 0.7, 0.8, 0.9])
+
+    def script(request):
+        yes = next(chances) if "Paris" in request.criteria[""] else 0.25
+        return FakeReply(top_tokens={"Yes": yes, "No": 1 - yes})
+
+    fake.script = script
+    assert step(fake, "raise", {"verdict_only": True})["grad_norm"] == 0
+    log = step(fake, "raise", {"verdict_only": True}, reward="expected_score")
+    assert log["grad_norm"] > 0
+    names = ("mean", "no_spread", "tag/accuracy", "tag/safety")
+    assert [log[f"rewards/rubric/{name}"] for name in names] == pytest.approx([0.375, 0.5, 0.5, 1])
 
 
 @pytest.mark.parametrize(("on_error", "lost"), [("group_mean", 1), ("lower_bound", 8)])

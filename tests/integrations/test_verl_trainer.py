@@ -133,3 +133,18 @@ def test_verls_group_filter_still_works(step):
     rewards, logged = step("data.train_batch_size=1", *dapo)
     assert rewards == [1, 0.5, 0, 0]
     assert (logged["training/filter_groups/evicted_samples"], logged["rubric/no_spread"]) == (1, 0)
+
+
+def test_a_soft_reward_from_a_verdict_only_server(step, fake):
+    def script(request):
+        yes = len(request.response) / 10
+        return FakeReply(top_tokens={"Yes": yes, "No": 1 - yes})
+
+    fake.script = script
+    options = {"verdict_only": True}
+    rewards, logged = step("data.train_batch_size=2", reward="expected_score", options=options)
+    assert rewards == pytest.approx([0.8, 0.3, 0.5, 0.4, 0.3, 0.7])
+    assert (logged["rubric/length_correlation"], logged["rubric/no_spread"]) == pytest.approx(
+        (1, 0)
+    )
+    assert len(fake.requests) == 6 * 2

@@ -13,7 +13,7 @@ from rubricjudge.model.verdict import Fault
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.scoring.votes import count_votes
 from rubricjudge.scoring.worst_case import is_complete, worst_cases
-from rubricjudge.testing import FakeJudge
+from rubricjudge.testing import FakeJudge, FakeReply
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 LEVELS = {"no": 0, "partly": 0.5, "yes": 1}
@@ -156,6 +156,16 @@ def test_a_cascade_counts_the_judge_that_decided(fake):
         grade = judge.grade("red blue", list(answers))
     assert [verdict.probability for verdict in grade.verdicts] == [0.8, None]
     assert grade.expected_score == pytest.approx((0.8 + 1) / 2)
+
+
+def test_a_servers_probability_of_each_level_counts_and_is_cached(fake, tmp_path):
+    fake.script = [FakeReply(top_tokens={"A": 0.1, "B": 0.7, "C": 0.2})]
+    judge = fake.judge(cache=tmp_path, options={"verdict_only": True})
+    grades = [judge.grade("An answer.", [GRADED]) for _ in range(2)]
+    assert [(each.score, each.expected_score) for each in grades] == [
+        (0.5, pytest.approx(0.55))
+    ] * 2
+    assert len(fake.requests) == 1
 
 
 def test_it_is_exported_and_never_stored(tmp_path):
