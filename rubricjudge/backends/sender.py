@@ -101,7 +101,9 @@ class Sender:
     ) -> Call:
         marked, caching = self._caching.prepare(request)
         completions = self.pacer.completions
-        return Call(request, sendable_messages(marked), caching, run_state, task, breaker, completions)
+        return Call(
+            request, sendable_messages(marked), caching, run_state, task, breaker, completions
+        )
 
     async def load(self) -> None:
         def import_all() -> None:

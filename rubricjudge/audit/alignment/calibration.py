@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rubricjudge.audit.alignment.folds import FEWEST_PAIRS, Labelled, folds
-from rubricjudge.audit.alignment.logistic import best_threshold, logistic_regression
+from rubricjudge.audit.alignment.logistic import best_threshold, in_one_thread, logistic_regression
 from rubricjudge.audit.alignment.methods import Learnt
 from rubricjudge.audit.labels.join import Key
 from rubricjudge.judging.fit import Fit, fit_for, fit_key, logit
@@ -46,6 +46,7 @@ def applied(fit: Fit, pairs: Sequence[Labelled]) -> list[Verdict]:
     return [fit.applied(pair.verdict, pair.criterion) for pair in pairs]
 
 
+@in_one_thread
 def learn_fit(pairs: Sequence[Labelled]) -> Fit:
     """Every pair's verdict must have a probability."""
     scaling = _platt(pairs)
@@ -74,8 +75,8 @@ def _penalty_threshold(fit: Fit, penalties: Sequence[Labelled]) -> float:
     found = [p.verdict.probability or 0 for p in penalties if p.is_met and p.verdict.value == 1]
     if len(found) >= _FAULTS_TO_RAISE:
         return fit.calibrated(min(found))
-    # Just over a half, at which the judge's own verdicts turn.
-    return min(fit.calibrated(0.5001) + 1e-8, fit.calibrated(min(found, default=1)))
+    # Probabilities have four decimals, and the judge's own verdicts turn just past a half.
+    return fit.calibrated(min([0.5001, *found]))
 
 
 def _platt(pairs: Sequence[Labelled]) -> Fit:

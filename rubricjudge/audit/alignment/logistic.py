@@ -5,11 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
+from threadpoolctl import ThreadpoolController
 
 from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.metrics import Array
 
 Bounds = Sequence[tuple[float | None, float | None]]
+
+# Fits take thousands of small steps. On a busy machine, threads that wait for each other at every
+# step make that ten times slower.
+in_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
 
 
 def logistic_regression(

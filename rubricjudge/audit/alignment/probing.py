@@ -8,7 +8,12 @@ import numpy as np
 from scipy.special import expit
 
 from rubricjudge.audit.alignment.folds import FEWEST_PAIRS, Labelled, folds
-from rubricjudge.audit.alignment.logistic import best_threshold, log_loss, logistic_regression
+from rubricjudge.audit.alignment.logistic import (
+    best_threshold,
+    in_one_thread,
+    log_loss,
+    logistic_regression,
+)
 from rubricjudge.audit.alignment.methods import Learnt, macro_f1
 from rubricjudge.audit.alignment.states import States
 from rubricjudge.audit.labels.join import Key
@@ -33,6 +38,7 @@ class Probing:
     name = "probe"
     makes_calls = False
 
+    @in_one_thread
     def learn(self, pairs: Sequence[Labelled]) -> Learnt | str:
         pairs = [pair for pair in pairs if pair.key in self.states]
         if len(pairs) < FEWEST_PAIRS / 2 or len({pair.group for pair in pairs}) < 2:

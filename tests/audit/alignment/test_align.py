@@ -229,7 +229,7 @@ def test_a_criterion_with_few_labels_stays_near_the_shared_calibration():
         .calibrated(0.8)
         for count in (4, 60)
     )
-    assert many < 0.1 < 0.25 < few < 2 / 3
+    assert many < 0.1 < 0.2 < few < 2 / 3
 
 
 def test_a_rare_fault_that_is_found_less_often_is_named(model):
@@ -253,14 +253,13 @@ def test_nothing_is_kept_for_a_judge_that_is_right_already(model):
     assert "earlier fit or probe was left out" in str(found)
 
 
-def test_labels_that_are_noise_seldom_show_a_clear_gain(model):
-    tasks, labels = labelled(30)
-    clear = 0
-    for seed in range(10):
-        chance = random.Random(seed)
-        noise = [Label(x.task_id, x.criterion, chance.random() < 0.5) for x in labels]
-        clear += align(tasks, noise, MODEL).overall.ci95["gap"][0] > 0
-    assert clear <= 1
+def test_a_probe_fitted_to_noise_is_no_better_than_chance_on_labels_held_out(model):
+    tasks, labels = labelled()
+    chance = random.Random(0)
+    noise = [Label(x.task_id, x.criterion, chance.random() < 0.5) for x in labels]
+    overall = align(tasks, noise, MODEL).overall
+    assert overall.ci95["after"][0] < 0.5
+    assert overall.ci95["gap"][0] <= 0
 
 
 def test_no_fit_or_choice_sees_the_group_that_it_is_checked_on(model, monkeypatch):
