@@ -103,13 +103,15 @@ class Fit(Frozen):
         probability = ends[0] if ends[0] == ends[1] else None
         if verdict.value is not None and is_met == (verdict.value == 1):
             return verdict.model_copy(update={"probability": probability})
-        level = max(scale if is_met else below, key=scale.__getitem__)
+        likely = verdict.level_probabilities
+        side = [name for name in scale if (scale[name] == 1) == is_met]
+        level = max(side, key=lambda name: ((likely or {}).get(name, 0), scale[name]))
         kept: dict[str, Any] = {
             "probability": probability,
+            "level_probabilities": likely,
             "judge": verdict.judge,
             "votes": verdict.votes,
         }
-        kept["level_probabilities"] = verdict.level_probabilities
         named = level if criterion.levels else None
         return overturned(
             Verdict.of_value(verdict.id, scale[level], level=named, steps=verdict.steps, **kept)

@@ -8,6 +8,7 @@ from rich.text import Text
 from typer import Argument, Option
 
 from rubricjudge.audit import agreement
+from rubricjudge.audit.alignment.folds import FEWEST_PAIRS
 from rubricjudge.audit.report import Audit
 from rubricjudge.audit.results import JudgeAudit
 from rubricjudge.audit.swap.report import SwapAudit, blocks
@@ -104,9 +105,19 @@ def audit(
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
     for line in lines:
         console(stderr=as_json).print(Text(plain(line)), soft_wrap=True)
+    if not (fit or cascade or as_json) and _could_learn(found):
+        say(
+            f"To teach a judge from these labels:  rubricjudge align TASKS --labels {labels} -o FILE"
+        )
     if html:
         write_page(html, audit_page(found, f"against {labels.name}"))
     leave(code)
+
+
+def _could_learn(audit: Audit) -> bool:
+    trusts = {judge.trust for judge in audit.judges}
+    has_labels = audit.humans.pairs >= FEWEST_PAIRS and not audit.hard_pairs
+    return has_labels and "yes" not in trusts and trusts != {"too_little_evidence"}
 
 
 def _validate_unused(**flags: object) -> None:

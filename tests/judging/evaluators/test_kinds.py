@@ -186,6 +186,10 @@ def test_an_overturned_verdict_loses_its_reason_and_takes_the_next_level():
     moved = Fit(threshold=0.7).applied(verdict, tone)
     assert (moved.level, moved.value, moved.reason) == ("fair", 0.5, None)
     assert Fit(threshold=0.55).applied(verdict, tone) == verdict
+    known = verdict.model_copy(
+        update={"level_probabilities": {"bad": 0.3, "fair": 0.1, "good": 0.6}}
+    )
+    assert Fit(threshold=0.7).applied(known, tone).level == "bad"
 
 
 def test_fit_writes_a_judge_file_that_regrades_from_the_cache(cli, fake, write_jsonl):
