@@ -101,23 +101,21 @@ def audit(
         found, extra, lines = tuning.cascade(judged, given, cascade, level)
     else:
         found = agreement.audit(judged, given, encoding=encoding, by=by, focus=focus or ())
-        extra, lines = {}, []
+        extra, lines = {}, [] if as_json else _next_step(found)
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
     for line in lines:
         console(stderr=as_json).print(Text(plain(line)), soft_wrap=True)
-    if not (fit or cascade or as_json) and _could_learn(found):
-        say(
-            f"To teach a judge from these labels:  rubricjudge align TASKS --labels {labels} -o FILE"
-        )
     if html:
         write_page(html, audit_page(found, f"against {labels.name}"))
     leave(code)
 
 
-def _could_learn(audit: Audit) -> bool:
+def _next_step(audit: Audit) -> list[str]:
     trusts = {judge.trust for judge in audit.judges}
     has_labels = audit.humans.pairs >= FEWEST_PAIRS and not audit.hard_pairs
-    return has_labels and "yes" not in trusts and trusts != {"too_little_evidence"}
+    if not has_labels or "yes" in trusts or trusts == {"too_little_evidence"}:
+        return []
+    return ["To teach a judge from these labels:  rubricjudge align TASKS --labels FILE -o FILE"]
 
 
 def _validate_unused(**flags: object) -> None:

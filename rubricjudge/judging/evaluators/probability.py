@@ -184,7 +184,9 @@ class ProbabilityEvaluator:
         shares = _shares(dict(zip(answers, reading.chances, strict=True)))
         by_level = {answers[word]: share for word, share in shares.items()}
         rounded = {level: round(share, 6) for level, share in by_level.items()}
-        return *_by_shares(by_level, criterion.scale, self._leniency), rounded
+        # Lowering a penalty's odds would make the judge more lenient still, by missing faults.
+        leniency = 1 if criterion.weight < 0 else self._leniency
+        return *_by_shares(by_level, criterion.scale, leniency), rounded
 
 
 def _failed(criterion: Criterion, failure: CallFailed) -> VerdictResult:

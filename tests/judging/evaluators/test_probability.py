@@ -197,6 +197,8 @@ def test_the_default_judge_alone_has_its_odds_of_met_halved(model, monkeypatch, 
         ("met", 0.6),
         ("met", 0.6),
     ]
+    [penalty] = evaluate([Criterion("Is rude", weight=-1)], name=None)
+    assert (penalty.verdict.status, penalty.verdict.probability) == ("met", 0.6)
 
 
 def test_answer_lines_make_turns_in_the_prompt_and_not_in_judged_text(tmp_path):
