@@ -20,6 +20,14 @@ def _own_environment(monkeypatch, tmp_path):
     text._spooled.cache_clear()  # A process has one standard input, but each test has its own.
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_weights(tmp_path_factory):
+    """No test touches the developer's converted weights. Tests share theirs, to save time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RUBRICJUDGE_WEIGHTS_DIR", str(tmp_path_factory.mktemp("weights")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def small_model():
     """Put the real model in the hub's cache. Our downloader has its own tests, on a local hub.

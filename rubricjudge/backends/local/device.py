@@ -5,9 +5,13 @@ from functools import partial
 from typing import Any
 
 import torch
+from rich.filesize import decimal
 from torch import nn
 
 from rubricjudge.backends.local import int8
+from rubricjudge.backends.local.download import say
+from rubricjudge.backends.local.store import Tensors, TensorStore
+from rubricjudge.backends.local.worker import checkpoint
 
 _log = logging.getLogger("rubricjudge")
 
@@ -37,16 +41,35 @@ def place(network: Any) -> None:
             _widen(module, scratch)
 
 
-def place_in_int8(network: Any) -> None:
+def place_in_int8(network: Any, store: TensorStore) -> None:
     """Have a network's linear layers compute in int8 on the CPU. The rest uses float32."""
     scratch = torch.empty(_BLOCK_WEIGHTS, dtype=torch.float32)
     head = network.get_output_embeddings()
-    for module in network.modules():
+    layers = {}
+    for name, module in network.named_modules():
         if type(module) is nn.Linear and module is not head:
-            module.forward = int8.in_int8(module)  # type: ignore[method-assign, assignment]
-            module.weight.data = torch.empty(0)
+            layers[name] = module
         else:
             _widen(module, scratch)
+    stored = {name: store.get(name) for name in layers}
+    if not all(stored.values()):
+        size = decimal(sum(layer.weight.numel() for layer in layers.values()))
+        say(
+            f"Converting the model to int8 once, into {store.folder} ({size}). "
+            "You can delete that folder at any time."
+        )
+    for name, layer in layers.items():
+        weights = stored[name] or _converted(name, layer, store)
+        layer.forward = int8.Linear(weights, layer.bias)  # type: ignore[method-assign, assignment]
+        layer.weight.data = torch.empty(0)
+
+
+def _converted(name: str, layer: nn.Linear, store: TensorStore) -> Tensors:
+    checkpoint()
+    weights = int8.convert(layer.weight)
+    store.put(name, weights)
+    # The file's copy takes no memory that the system can't reclaim.
+    return store.get(name) or weights
 
 
 def _best_device() -> str:

@@ -55,7 +55,7 @@ def find_source(model: str | None) -> Source:
         raise InputError("local: needs a Hugging Face name or a folder after the colon")
     folder = Path(model).expanduser()
     if folder.is_dir():
-        return Source(model, _fingerprint(folder), folder.resolve())
+        return Source(model, fingerprint(folder), folder.resolve())
     name, _, revision = model.partition("@")
     return Source(name, revision or _PINNED.get(name, "main"))
 
@@ -95,7 +95,7 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def _fingerprint(folder: Path) -> str:
+def fingerprint(folder: Path) -> str:
     """Hashes the files' names, sizes and times. Hashing their contents would slow every run."""
     files = sorted({path for pattern in _NEEDED for path in folder.glob(pattern) if path.is_file()})
     facts = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]

@@ -8,60 +8,98 @@ same rotation, which leaves the product unchanged.
 
 import math
 import warnings
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import torch
-from torch import nn
+
+# Raise this when a change here or in `device` alters any number, so that stored ones lapse.
+FORMAT = 1
 
 _ROTATED_TOGETHER = 128
 # Activations keep 7 bits: AVX2 adds pairs of products in 16 bits, which 8 could overflow.
-_TOP_ACTIVATION, _ZERO_POINT, _TOP_WEIGHT = 63, 64, 127
+_TOP_ACTIVATION, _ACTIVATION_ZERO = 63, 64
+_TOP_WEIGHT, _WEIGHT_ZERO = 127, 128
 # This many rows of weights stay in the CPU's cache while they are converted.
 _ROWS_A_STEP = 256
+# Packing a layer takes about as long as it saves in this many passes.
+_PASSES_UNPACKED = 32
 
 
 def is_supported() -> bool:
-    """Whether torch's deprecated int8 operators exist in this build, and give a right answer."""
-    layer, inputs = nn.Linear(8, 8, bias=False, device="meta"), torch.ones(1, 8)
-    layer.weight = nn.Parameter(torch.eye(8))
+    """Whether torch's int8 operators, some deprecated, exist in this build and answer rightly."""
+    inputs = torch.ones(1, 8)
     try:
-        return torch.allclose(in_int8(layer)(inputs), inputs, atol=0.05)
+        layer = Linear(convert(torch.eye(8)), None)
+        answers = [layer(inputs) for _ in range(_PASSES_UNPACKED + 1)]
     except (AttributeError, RuntimeError):
         return False
+    return torch.allclose(torch.cat(answers), inputs, atol=0.05)
 
 
 @torch.no_grad()
-def in_int8(layer: nn.Linear) -> Callable[[torch.Tensor], torch.Tensor]:
-    """An int8 replacement for `layer.forward`. The layer's own weights can then be freed."""
-    packed = _packed(layer.weight)
-    bias = None if layer.bias is None else layer.bias.float()
-    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
-
-    def forward(inputs: torch.Tensor) -> torch.Tensor:
-        rows, scales = _levelled(inputs, _TOP_ACTIVATION)
-        # Each token is already scaled, so torch gets a fixed scale of 1 and no token affects
-        # another. Integers can't hold NaN, but multiplying by the token's scale restores it.
-        outputs: torch.Tensor = multiply(rows, 1.0, _ZERO_POINT, packed).mul_(scales)
-        return outputs if bias is None else outputs.add_(bias)
-
-    return forward
-
-
-def _packed(weight: torch.Tensor) -> Any:
-    integers = torch.empty(weight.shape, dtype=torch.int8)
-    scales = torch.empty(len(weight), dtype=torch.float64)
+def convert(weight: torch.Tensor) -> dict[str, torch.Tensor]:
+    """A layer's weights as unsigned `integers`, with one of `scales` for each row."""
+    integers = torch.empty(weight.shape, dtype=torch.uint8)
+    scales = torch.empty(len(weight))
     for start in range(0, len(weight), _ROWS_A_STEP):
         step = slice(start, start + _ROWS_A_STEP)
         rows, row_scales = _levelled(weight[step], _TOP_WEIGHT)
-        integers[step], scales[step] = rows.round_(), row_scales[:, 0]
+        integers[step], scales[step] = rows.round_().add_(_WEIGHT_ZERO), row_scales[:, 0]
     if not scales.isfinite().all():
         raise ValueError("its weights hold NaN or infinity")
-    zeros = torch.zeros(len(weight), dtype=torch.int64)
+    return {"integers": integers, "scales": scales}
+
+
+class Linear:
+    """A replacement for `nn.Linear.forward`, on weights from `convert`.
+
+    At first oneDNN multiplies the weights where they lie, which needs no preparation. A run that
+    goes on has them packed for FBGEMM, which is several times faster on a few tokens. The two
+    give the same numbers.
+    """
+
+    def __init__(self, weights: dict[str, torch.Tensor], bias: torch.Tensor | None) -> None:
+        self._integers, self._scales = weights["integers"], weights["scales"].clone()
+        self._bias = None if bias is None else bias.detach().float()
+        self._passes = 0
+        self._packed: Any = None
+
+    def __call__(self, inputs: torch.Tensor) -> torch.Tensor:
+        self._passes += 1
+        multiply = self._by_onednn if self._passes <= _PASSES_UNPACKED else self._by_fbgemm
+        rows, scales = _levelled(inputs.reshape(-1, inputs.shape[-1]), _TOP_ACTIVATION)
+        # Each token is already scaled, so torch gets a fixed scale of 1 and no token affects
+        # another. Integers can't hold NaN, but multiplying by the token's scale restores it.
+        outputs = multiply(rows).mul_(scales).view(*inputs.shape[:-1], -1)
+        return outputs if self._bias is None else outputs.add_(self._bias)
+
+    def _by_onednn(self, rows: torch.Tensor) -> torch.Tensor:
+        # FBGEMM rounds after it adds its zero point, which settles a few near ties differently.
+        rounded = rows.add_(_ACTIVATION_ZERO).round_().to(torch.int8).sub_(_ACTIVATION_ZERO)
+        # oneDNN packs only its second operand, so the tokens go there and the weights go first.
+        first = (self._integers, 1.0, _WEIGHT_ZERO)
+        tokens = torch.ops.onednn.qlinear_prepack(rounded, None)
+        second = (tokens, torch.ones(1), torch.zeros(1, dtype=torch.int64))
+        as_floats: Any = (None, 1.0, 0, torch.float32, "none", [], "")
+        products = torch.ops.onednn.qlinear_pointwise(*first, *second, *as_floats)
+        return torch.mul(products.T, self._scales, out=torch.empty(len(rows), len(products)))
+
+    def _by_fbgemm(self, rows: torch.Tensor) -> torch.Tensor:
+        if self._packed is None:
+            self._packed = _packed(self._integers, self._scales)
+            self._integers = torch.empty(0)
+        multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
+        outputs: torch.Tensor = multiply(rows, 1.0, _ACTIVATION_ZERO, self._packed)
+        return outputs
+
+
+def _packed(integers: torch.Tensor, scales: torch.Tensor) -> Any:
+    signed = (integers - _WEIGHT_ZERO).view(torch.int8)
+    zeros = torch.zeros(len(integers), dtype=torch.int64)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Users can't act on torch's deprecation warning.
-        quantised = torch._make_per_channel_quantized_tensor(integers, scales, zeros, 0)
+        quantised = torch._make_per_channel_quantized_tensor(signed, scales.double(), zeros, 0)
         return torch.ops.quantized.linear_prepack(quantised, None)
 
 

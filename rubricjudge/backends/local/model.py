@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub.utils.logging as hub_logging
@@ -19,9 +20,10 @@ import transformers.utils.logging as transformers_logging
 from rubricjudge.backends.calls import Answer, CallFailed, Question, Reading
 from rubricjudge.backends.local import int8
 from rubricjudge.backends.local.device import place, place_in_int8
-from rubricjudge.backends.local.download import Source, fetch, say
+from rubricjudge.backends.local.download import Source, fetch, fingerprint, say
 from rubricjudge.backends.local.layers import Tap, probed_layers
 from rubricjudge.backends.local.precision import FULL
+from rubricjudge.backends.local.store import TensorStore
 from rubricjudge.backends.local.tokens import ChatTokens
 from rubricjudge.backends.local.tree import TokenTree, shared_length
 from rubricjudge.backends.local.worker import checkpoint
@@ -42,15 +44,20 @@ class _Output(NamedTuple):
 
 
 class LocalModel:
-    """A model that keeps the last chat's KV cache, so a prefix shared with it is read once."""
+    """A model that keeps the last chat's KV cache, so a prefix shared with it is read once.
 
-    def __init__(self, network: Any, tokenizer: Any) -> None:
+    With a `store`, the KV cache of a prompt's worked examples also outlives the process.
+    """
+
+    def __init__(self, network: Any, tokenizer: Any, store: TensorStore | None = None) -> None:
         self.tokens = ChatTokens(tokenizer)
         self.context: int = network.config.get_text_config().max_position_embeddings
         self._network = network
         self._takes_trees = _takes_trees(network)
         if not self._takes_trees:
             _log.info("This model's attention can't take our mask, so criteria go one at a time.")
+        # Other models may have more to remember than keys and values.
+        self._store = store if self._takes_trees else None
         # transformers is renaming this argument, and warns about the old name.
         renamed = "cache" in inspect.signature(network.forward).parameters
         self._cache_argument = "cache" if renamed else "past_key_values"
@@ -82,7 +89,8 @@ class LocalModel:
         tap = Tap(self._network, layers, stop_at)
         chats = [self.tokens.chat(turns) for turns, _ in questions]
         batches = [chats] if self._takes_trees else [[chat] for chat in chats]
-        read = [each for batch in batches for each in self._after(batch, tap)]
+        examples = self._examples(questions[0].turns, chats[0]) if self._store else []
+        read = [each for batch in batches for each in self._after(batch, tap, examples)]
         return [
             Answer(Reading([] if logits is None else self._chances(logits, words), states), usage)
             for (_, words), ((logits, states), usage) in zip(questions, read, strict=True)
@@ -110,20 +118,22 @@ class LocalModel:
         return [float(chances[self.tokens.spellings(word)].sum()) for word in words]
 
     @torch.inference_mode()
-    def _after(self, chats: list[list[int]], tap: Tap) -> list[tuple[_Output, Usage]]:
+    def _after(
+        self, chats: list[list[int]], tap: Tap, examples: Sequence[int] = ()
+    ) -> list[tuple[_Output, Usage]]:
         """For each chat, the logits of the token that follows it, and the tapped states."""
         self._validate_no_overflow(max(map(len, chats)))
         if tap.stop_at != self._stopped_at:
             self.forget()
             self._stopped_at = tap.stop_at
         tree = TokenTree(chats)
-        # The cache holds no logits, so each chat's last token is read even if it is cached.
-        kept = min(shared_length(self._read, tree.tokens), *tree.ends)
         outputs: dict[int, _Output] = {}
         try:
+            to_store = not self._read and not self._restore(examples)
+            # The cache holds no logits, so each chat's last token is read even if it is cached.
+            kept = min(shared_length(self._read, tree.tokens), *tree.ends)
             self._drop(len(self._read) - kept)
-            for start in range(kept, len(tree.tokens), _TOKENS_A_STEP):
-                stop = min(start + _TOKENS_A_STEP, len(tree.tokens))
+            for start, stop in _steps(kept, len(examples), len(tree.tokens)):
                 outputs |= self._step(tree, start, stop, tap)
             self._drop(len(tree.tokens) - len(chats[0]))
         except BaseException as error:
@@ -132,6 +142,8 @@ class LocalModel:
             # The traceback holds the pass's tensors, and a retry may need their memory.
             raise error.with_traceback(None) from None
         self._read = chats[0]
+        if to_store:
+            self._save(examples)
         added = [
             stop - start for start, stop in pairwise([kept, *tree.starts[1:], len(tree.tokens)])
         ]
@@ -165,6 +177,33 @@ class LocalModel:
             for row, end in enumerate(ends)
         }
 
+    def _examples(self, turns: Sequence[str], chat: list[int]) -> list[int]:
+        """The chat's tokens before its last turn, if there are earlier turns."""
+        *earlier, _ = turns
+        return chat[: shared_length(chat, self.tokens.chat([*earlier, ""]))] if earlier else []
+
+    def _restore(self, examples: Sequence[int]) -> bool:
+        """Fill the empty KV cache from the store. False if it lacks these examples."""
+        stored = self._store and self._store.get(self._examples_name(), examples)
+        if not stored:
+            return False
+        for layer in range(len(stored) // 2):
+            self._cache.update(stored[f"keys.{layer}"], stored[f"values.{layer}"], layer)
+        self._read = list(examples)
+        return True
+
+    def _save(self, examples: Sequence[int]) -> None:
+        if self._store and examples:
+            tensors = {
+                f"{part}.{index}": getattr(layer, part)[..., : len(examples), :].contiguous()
+                for index, layer in enumerate(self._cache.layers)
+                for part in ("keys", "values")
+            }
+            self._store.put(self._examples_name(), tensors, examples)
+
+    def _examples_name(self) -> str:
+        return f"examples.{self._stopped_at or 'all'}"
+
     def _drop(self, count: int) -> None:
         if count:
             self._cache.crop(-count)
@@ -191,20 +230,35 @@ def load(source: Source, precision: str) -> LocalModel:
         if missing := report["missing_keys"]:
             # transformers fills them with random numbers, and only warns.
             raise ValueError(f"its files lack some weights, such as {min(missing)}")
-        _place(network, precision)
-        return LocalModel(network, transformers.AutoTokenizer.from_pretrained(folder, **options))
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **options)
+        return LocalModel(network, tokenizer, _place(network, folder, precision))
 
 
-def _place(network: Any, precision: str) -> None:
-    if precision == FULL:
-        place(network)
-    elif int8.is_supported():
-        place_in_int8(network)
-    else:
+def _place(network: Any, folder: Path, precision: str) -> TensorStore | None:
+    """Make the network ready to run. In int8, returns the store that has its weights."""
+    if precision != FULL:
+        if int8.is_supported():
+            store = TensorStore(folder, _identity(network, folder))
+            place_in_int8(network, store)
+            return store
         note = "This build of torch can't compute in int8, so the judge runs at full precision."
         _log.info(note)
         say(note)
-        place(network)
+    place(network)
+    return None
+
+
+def _identity(network: Any, folder: Path) -> object:
+    """All that stored numbers depend on."""
+    # Some tools give every file one date, so the fingerprint alone could miss retrained weights.
+    sample = [weights.flatten()[:16].tolist() for weights in network.parameters()]
+    return fingerprint(folder), sample, int8.FORMAT, torch.__version__, transformers.__version__
+
+
+def _steps(start: int, boundary: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Spans to read. None crosses `boundary`, so stored examples round as fresh ones do."""
+    before = range(start, boundary, _TOKENS_A_STEP)
+    return pairwise([*before, *range(max(start, boundary), stop, _TOKENS_A_STEP), stop])
 
 
 @contextmanager
