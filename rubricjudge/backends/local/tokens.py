@@ -1,6 +1,5 @@
 """Tokenises chats. Only the chat template can produce a control token, never judged text."""
 
-import json
 from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
@@ -19,10 +18,11 @@ class ChatTokens:
         self._tokenizer = tokenizer
         self._template = _FIXED_DATE + tokenizer.get_chat_template()
         # `split_special_tokens` would miss tokens such as <think>, which are added but not special.
-        definition = json.loads(tokenizer.backend_tokenizer.to_str())
-        self._control = {token["id"] for token in definition["added_tokens"] if token["special"]}
-        definition.update(added_tokens=[], truncation=None, padding=None)
-        self._plain = Tokenizer.from_str(json.dumps(definition))
+        whole = tokenizer.backend_tokenizer
+        added = whole.get_added_tokens_decoder()
+        self._control = {number for number, token in added.items() if token.special}
+        self._plain = Tokenizer(whole.model)
+        self._plain.normalizer, self._plain.pre_tokenizer = whole.normalizer, whole.pre_tokenizer
 
     def chat(self, turns: Sequence[str]) -> list[int]:
         """Tokens for alternating user and model turns, ending where the model's reply starts."""
