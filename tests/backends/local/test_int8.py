@@ -17,6 +17,10 @@ QUESTION = Question(["Is grass green? Answer Yes or No."], ["Yes", "No"])
 needs_int8 = pytest.mark.skipif(not int8.is_supported(), reason="torch has no int8 here")
 
 
+def in_int8(layer):
+    return int8.Linear(int8.convert(layer.weight), layer.bias)
+
+
 @needs_int8
 @pytest.mark.parametrize("width", [576, 2048])
 def test_outliers_and_loud_tokens_spoil_no_other_value(width):
@@ -25,20 +29,47 @@ def test_outliers_and_loud_tokens_spoil_no_other_value(width):
     inputs[..., 7] = 100
     layer.weight[:, 7] = 0
     inputs[0, 0] *= 1000
-    exact, ours = layer(inputs), int8.in_int8(layer)(inputs)
+    exact, ours = layer(inputs), in_int8(layer)(inputs)
     assert ((ours - exact).norm(dim=-1) / exact.norm(dim=-1)).max() < 0.1
 
 
+@pytest.fixture(params=[1, 0], ids=["unpacked", "packed"])
+def _either_kernel(request, monkeypatch):
+    monkeypatch.setattr(int8, "_PASSES_UNPACKED", request.param)
+
+
 @needs_int8
+@pytest.mark.parametrize("tokens", [1, 200])
+def test_packing_changes_no_number(monkeypatch, tokens):
+    monkeypatch.setattr(int8, "_PASSES_UNPACKED", 1)
+    torch.manual_seed(0)
+    layer, inputs = in_int8(torch.nn.Linear(2048, 300)), torch.randn(1, tokens, 2048)
+    unpacked = layer(inputs)
+    assert layer._packed is None
+    assert torch.equal(layer(inputs), unpacked)
+    assert layer._packed is not None
+
+
+@needs_int8
+@pytest.mark.usefixtures("_either_kernel")
+def test_the_largest_integers_do_not_overflow():
+    # The rotation spreads a lone value evenly, so every integer is at the end of its range.
+    lone = torch.eye(128)[:1] * torch.tensor([[1.0], [-1.0]])
+    products = int8.Linear(int8.convert(lone), None)(lone)
+    assert products.flatten().tolist() == pytest.approx([1, -1, -1, 1], rel=1e-5)
+
+
+@needs_int8
+@pytest.mark.usefixtures("_either_kernel")
 def test_nan_and_zero_pass_through():
     layer, inputs = torch.nn.Linear(64, 8, bias=False), torch.zeros(2, 64)
     inputs[1, 3] = float("nan")
-    zero, nan = int8.in_int8(layer)(inputs)
+    zero, nan = in_int8(layer)(inputs)
     assert zero.eq(0).all()
     assert nan.isnan().all()
     layer.weight.data[0, 0] = float("nan")
     with pytest.raises(ValueError, match="NaN"):
-        int8.in_int8(layer)
+        in_int8(layer)
 
 
 @needs_int8
