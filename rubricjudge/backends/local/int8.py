@@ -71,15 +71,13 @@ class Linear:
         rows, scales = _levelled(inputs.reshape(-1, inputs.shape[-1]), _TOP_ACTIVATION)
         # Each token is already scaled, so torch gets a fixed scale of 1 and no token affects
         # another. Integers can't hold NaN, but multiplying by the token's scale restores it.
-        outputs = multiply(rows).mul_(scales).view(*inputs.shape[:-1], -1)
+        outputs = multiply(rows.round_()).mul_(scales).view(*inputs.shape[:-1], len(self._scales))
         return outputs if self._bias is None else outputs.add_(self._bias)
 
     def _by_onednn(self, rows: torch.Tensor) -> torch.Tensor:
-        # FBGEMM rounds after it adds its zero point, which settles a few near ties differently.
-        rounded = rows.add_(_ACTIVATION_ZERO).round_().to(torch.int8).sub_(_ACTIVATION_ZERO)
         # oneDNN packs only its second operand, so the tokens go there and the weights go first.
         first = (self._integers, 1.0, _WEIGHT_ZERO)
-        tokens = torch.ops.onednn.qlinear_prepack(rounded, None)
+        tokens = torch.ops.onednn.qlinear_prepack(rows.to(torch.int8), None)
         second = (tokens, torch.ones(1), torch.zeros(1, dtype=torch.int64))
         as_floats: Any = (None, 1.0, 0, torch.float32, "none", [], "")
         products = torch.ops.onednn.qlinear_pointwise(*first, *second, *as_floats)
