@@ -21,7 +21,7 @@ from rubricjudge.backends.calls import (
     SentRequest,
 )
 from rubricjudge.backends.fallbacks import Fallbacks, Outgoing
-from rubricjudge.backends.messages import sendable
+from rubricjudge.backends.messages import sendable, sendable_messages
 from rubricjudge.backends.providers.caching import PrefixCaching
 from rubricjudge.backends.replicas import Replica, Replicas
 from rubricjudge.backends.replies import Rejection
@@ -101,7 +101,9 @@ class Sender:
     ) -> Call:
         marked, caching = self._caching.prepare(request)
         completions = self.pacer.completions
-        return Call(request, sendable(marked), caching, run_state, task, breaker, completions)
+        return Call(
+            request, sendable_messages(marked), caching, run_state, task, breaker, completions
+        )
 
     async def load(self) -> None:
         def import_all() -> None:
@@ -148,7 +150,8 @@ class Sender:
             mode = structured.MODES[self._format.mode]
             shape = structured.format_params(schema, mode, call.strict_format)
         tools = {"tools": sendable(call.request.tools)} if call.request.tools else {}
-        params = {**call.caching, **tools, **self._endpoint.params, **shape, **call.room}
+        start = replies.start_params(call.request, self._endpoint)
+        params = {**call.caching, **tools, **self._endpoint.params, **shape, **start, **call.room}
         return self._fallbacks.apply(call.messages, params)
 
     async def _send_within_budget(

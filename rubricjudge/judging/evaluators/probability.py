@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from rubricjudge.backends.calls import Answer, CallFailed, Exchange, Question, Reading
 from rubricjudge.backends.local.download import DEFAULT_MODEL
+from rubricjudge.backends.logprobs import LEAST_MASS
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.judging.evaluators.base import in_batches
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
@@ -21,15 +22,16 @@ from rubricjudge.model.verdict import Fault, Verdict
 
 # Raise this when a change to the code could change a verdict, so that cached ones lapse.
 _METHOD = 4
-# With less probability than this on all the offered answers, their ratio is noise.
-_LEAST_MASS = 0.05
 # On `dev` labels, the default model with our prompt overrates the odds of met by about this.
 _LENIENCY = 2
 _REASON_TOKENS = 80
 
 
 class Backend(Protocol):
-    """A model that gives the probability of each word that its reply may start with."""
+    """A model that gives the probability of each word that its reply may start with.
+
+    It records what it spends in the run's state.
+    """
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -56,7 +58,8 @@ class Backend(Protocol):
     async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
         """The model's next turn, of at most `limit` tokens; None if it couldn't be written."""
 
-    def plan_call(self, question: Question, most_written: int) -> PlannedCall: ...
+    def plan_calls(self, question: Question, most_written: int) -> list[PlannedCall]:
+        """The reading, and then any reason of `most_written` tokens."""
 
 
 class ProbabilityEvaluator:
@@ -99,7 +102,6 @@ class ProbabilityEvaluator:
                 if inputs.settled.is_set():
                     return
                 for result in await self._results(inputs, batch, run_state):
-                    run_state.record(result.usage)
                     yield result
 
     def plan_calls(
@@ -108,17 +110,22 @@ class ProbabilityEvaluator:
         calls, written = [], _REASON_TOKENS if self._why else 0
         for criterion in criteria:
             with suppress(CallFailed):
-                calls.append(self._backend.plan_call(self.question(inputs, criterion), written))
+                calls += self._backend.plan_calls(self.question(inputs, criterion), written)
         return calls
 
     def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
         try:
-            return Question(self._prompt.turns(inputs, criterion), list(answers_to(criterion)))
+            question = self._prompt.question(inputs, criterion)
         except CallFailed:
             raise
         except Exception as error:  # A user's template can raise anything.
             message = f"the judge's prompt couldn't be filled in: {error}"
             raise CallFailed(Fault(kind="local_model", message=message, retryable=False)) from None
+        probe = self._probe
+        # No label taught the probe about conditions.
+        if probe and probe.covers(criterion) and criterion not in inputs.conditions.values():
+            return question._replace(layer=probe.layer)
+        return question
 
     async def _results(
         self, inputs: JudgeInput, batch: Sequence[Criterion], run_state: RunState
@@ -144,7 +151,7 @@ class ProbabilityEvaluator:
         if isinstance(read, CallFailed):
             return _failed(criterion, read)
         try:
-            level, probability = self._decide(criterion, read.value)
+            level, probability, shares = self._decide(criterion, question, read.value)
         except CallFailed as failure:
             return _failed(criterion, CallFailed(failure.fault, read.usage, read.exchanges))
         why = None
@@ -159,6 +166,7 @@ class ProbabilityEvaluator:
             criterion.scale[level],
             level=level if criterion.levels else None,
             probability=probability,
+            level_probabilities=shares if criterion.levels else None,
             reason=reason,
             post_hoc=reason is not None,
         )
@@ -166,14 +174,17 @@ class ProbabilityEvaluator:
             return VerdictResult(verdict, read.usage, read.exchanges)
         return VerdictResult(verdict, read.usage + why.reply.usage, [*read.exchanges, why])
 
-    def _decide(self, criterion: Criterion, reading: Reading) -> tuple[str, float]:
-        """The level's name, and the probability of met."""
-        if self._probe:
-            return _by_probe(self._probe, reading.states[self._probe.layer], criterion)
+    def _decide(
+        self, criterion: Criterion, question: Question, reading: Reading
+    ) -> tuple[str, float, dict[str, float] | None]:
+        """The level's name, the probability of met, and each level's where the model says."""
+        if self._probe and question.layer:
+            return *_by_probe(self._probe, reading.states[question.layer], criterion), None
         answers = answers_to(criterion)
         shares = _shares(dict(zip(answers, reading.chances, strict=True)))
         by_level = {answers[word]: share for word, share in shares.items()}
-        return _by_shares(by_level, criterion.scale, self._leniency)
+        rounded = {level: round(share, 6) for level, share in by_level.items()}
+        return *_by_shares(by_level, criterion.scale, self._leniency), rounded
 
 
 def _failed(criterion: Criterion, failure: CallFailed) -> VerdictResult:
@@ -193,7 +204,7 @@ def _validate_numbers(total: float) -> None:
 def _shares(chances: Mapping[str, float]) -> dict[str, float]:
     """Each answer's share of the probability that the model put on all of them."""
     _validate_numbers(mass := sum(chances.values()))
-    if mass < _LEAST_MASS:
+    if mass < LEAST_MASS:
         raise _invalid(
             f"the model gave only {mass:.1%} to answering {' or '.join(chances)}; "
             "use a prompt that asks for just that, and a model that answers without thinking first"
@@ -215,11 +226,4 @@ def _by_probe(probe: Probe, state: Sequence[float], criterion: Criterion) -> tup
     _validate_numbers(sum(state))
     if {len(line.weights) for line in (probe.met, probe.partly) if line} != {len(state)}:
         raise _invalid(f"the probe should have {len(state):,} weights; align the judge again")
-    level, probability = probe.decide(state, criterion)
-    if level is None:
-        message = (
-            "the probe learnt only met from unmet, so it can't choose among this criterion's "
-            "lower levels; label some graded criteria too, and align the judge again"
-        )
-        raise CallFailed(Fault(kind="unsupported", message=message, retryable=False))
-    return level, probability
+    return probe.decide(state, criterion)

@@ -1,15 +1,19 @@
 """The embedded judge's prompt. Every token costs time, so delimiters are as short as is safe."""
 
 import re
+from itertools import takewhile
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta
+from jinja2 import Environment, StrictUndefined, Template, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rubricjudge.backends.calls import CallFailed
+from rubricjudge.backends.calls import CallFailed, Question
+from rubricjudge.backends.records.packing import shared_start
 from rubricjudge.judging.inputs import JudgeInput
+from rubricjudge.judging.prompting.cache_points import Prefixes, find_prefixes
 from rubricjudge.judging.prompting.conversation import conversation, is_only_text
 from rubricjudge.model.base import suggestion
 from rubricjudge.model.criterion import Criterion, in_full
@@ -66,7 +70,7 @@ def answers_to(criterion: Criterion) -> dict[str, str]:
     if not criterion.levels:
         return {"Yes": "met", "No": "unmet"}
     if len(criterion.levels) > len(ascii_uppercase):
-        message = "the embedded judge takes 26 levels at most; merge some, or name another model"
+        message = "one letter can name 26 levels at most; merge some, or use a judge that reasons"
         raise CallFailed(Fault(kind="unsupported", message=message, retryable=False))
     return dict(zip(ascii_uppercase, criterion.levels, strict=False))
 
@@ -78,6 +82,15 @@ def read_prompt(path: Path) -> str:
         raise InputError(f"{path}: can't read the judge's prompt as UTF-8 text: {error}") from None
 
 
+def _compiled(turn: str, environment: Environment) -> tuple[Template | str, set[str]]:
+    """The turn's template, or its text if there is nothing to fill in, and its variables."""
+    if "{" not in turn:
+        return turn.strip(), set()
+    template = environment.from_string(turn)
+    template.globals = dict(template.globals)  # Each filling copies them, slowly from a ChainMap.
+    return template, meta.find_undeclared_variables(environment.parse(turn))
+
+
 class ChatPrompt:
     """A template whose `[answer]` lines each end a worked example, and give the reply to it.
 
@@ -86,12 +99,12 @@ class ChatPrompt:
 
     def __init__(self, text: str, path: Path) -> None:
         environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
-        self._turns: list[Template] = []
+        self._turns: list[Template | str] = []
+        self._prefixes: WeakKeyDictionary[JudgeInput, Prefixes] = WeakKeyDictionary()
         first_line = 1
         for turn in _ANSWER_LINE.split(text):
             try:
-                used = meta.find_undeclared_variables(environment.parse(turn))
-                self._turns.append(environment.from_string(turn))
+                form, used = _compiled(turn, environment)
             except TemplateSyntaxError as error:
                 line = first_line + error.lineno - 1
                 raise InputError(f"{path}, line {line}: {error.message}") from None
@@ -100,6 +113,7 @@ class ChatPrompt:
                 raise InputError(
                     f"{path}: the embedded judge has no variable {unknown[0]!r}; {cure}"
                 )
+            self._turns.append(form)
             first_line += turn.count("\n")
         if not used >= {"response", "criterion"}:
             raise InputError(
@@ -110,4 +124,20 @@ class ChatPrompt:
     def turns(self, inputs: JudgeInput, criterion: Criterion) -> list[str]:
         """The user's and the model's turns in alternation. The last is the question."""
         values = variables(inputs, criterion)
-        return [turn.render(values).strip() for turn in self._turns]
+        return [t if isinstance(t, str) else t.render(values).strip() for t in self._turns]
+
+    def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
+        """With the points up to which a server can have it cached."""
+        turns = self.turns(inputs, criterion)
+        if (prefixes := self._prefixes.get(inputs)) is None:
+            prefixes = self._prefixes[inputs] = self._find_prefixes(inputs)
+        points, key = prefixes.points_and_key(inputs, [criterion], samples=1)
+        words = list(answers_to(criterion))
+        return Question(turns, words, task=inputs, cache_points=points, prefix_key=key)
+
+    def _find_prefixes(self, inputs: JudgeInput) -> Prefixes:
+        """A task's questions share what those on two unlike criteria do, in whole lines."""
+        one, other = ("".join(self.turns(inputs, Criterion(text=text))) for text in "AB")
+        opening = one[: one.rfind("\n", 0, shared_start(one, other)) + 1]
+        fixed = sum(len(str(turn)) for turn in takewhile(lambda t: type(t) is str, self._turns))
+        return find_prefixes(opening, inputs, fixed, is_fenced=False)
