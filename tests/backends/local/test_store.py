@@ -15,6 +15,7 @@ from tests import SMALL_MODEL
 
 pytestmark = pytest.mark.skipif(not int8.is_supported(), reason="torch has no int8 here")
 QUESTION = Question(["Is snow white?", "Yes", "Is grass red?"], ["Yes", "No"])
+STOPPED = QUESTION._replace(layer=1)
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +49,9 @@ def kept(monkeypatch, tmp_path):
 def run(folder, kept):
     """Load the model as a new process would, and ask it one question."""
 
-    def run(question=QUESTION, **options):
+    def run(question=QUESTION):
         loaded = model.load.__wrapped__(find_source(str(folder)), "int8")
-        return loaded.read([question], **options)[0]
+        return loaded.read([question], may_stop=True)[0]
 
     return run
 
@@ -74,18 +75,18 @@ def test_a_second_start_converts_nothing_and_skips_the_examples(run, kept, token
 @pytest.mark.parametrize(
     ("earlier", "later"),
     [
-        ({}, {"question": Question(["Is coal white?", "No", "Is grass red?"], ["Yes", "No"])}),
-        ({}, {"question": Question(["Is grass red?"], ["Yes", "No"])}),
-        ({"stop_at": 1}, {}),
-        ({}, {"stop_at": 1}),
-        ({"stop_at": 1}, {"stop_at": 1}),
+        (QUESTION, Question(["Is coal white?", "No", "Is grass red?"], ["Yes", "No"])),
+        (QUESTION, Question(["Is grass red?"], ["Yes", "No"])),
+        (STOPPED, QUESTION),
+        (QUESTION, STOPPED),
+        (STOPPED, STOPPED),
     ],
 )
 def test_an_earlier_prompt_or_depth_changes_no_answer(run, kept, earlier, later):
-    expected = run(**later).value
+    expected = run(later).value
     shutil.rmtree(kept)
-    run(**earlier)
-    assert run(**later).value == expected
+    run(earlier)
+    assert run(later).value == expected
 
 
 def test_new_weights_of_the_same_size_and_date_replace_the_old(run, kept, folder, tokenizer):
