@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from rubricjudge.model.errors import InputError
 
 FORMAT = 1
 
+_BETWEEN_NUMBERS = re.compile(r"(?<=\d,)\n +(?=-?\d)")
 _TEXTS = ("model", "reasoning_effort", "preset")
 _OF_ONE = ("model", "base_url", "reasoning_effort", "preset", "concurrency", "criteria_per_call")
 _KEYS = (*_OF_ONE, "options", "panel", "cascade", "confidence")
@@ -103,6 +105,7 @@ def write_judge_file(config: JudgeConfig, path: Path) -> None:
             raise _no_function_in_a_file(leaf.model)
     moved = config.with_prompts(lambda prompt: Path(os.path.relpath(prompt, path.parent)))
     text = json.dumps({"format": FORMAT, **to_definition(moved)}, indent=2, ensure_ascii=False)
+    text = _BETWEEN_NUMBERS.sub(" ", text)  # A probe's thousands of weights go on one line.
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace") + b"\n")
 

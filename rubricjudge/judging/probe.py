@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from rubricjudge.judging.fit import fingerprint, sigmoid
+from rubricjudge.judging.fit import Fit, fingerprint, sigmoid
 from rubricjudge.model.base import Frozen
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.hashing import cache_key
+from rubricjudge.model.verdict import Verdict
 
 Number = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -39,7 +40,8 @@ class Probe(Frozen):
         fitted_to: A hash of the model, prompt and examples whose states it was fitted on.
         met: The log odds that a criterion is met.
         threshold: It is met if its probability is at least this.
-        penalty_threshold: A penalty's threshold. With None, the whole model decides penalties.
+        penalty_threshold: A penalty's threshold.
+        reads_penalties: If not, that threshold is put on the whole model's own probability.
         partly: The value of a graded criterion that isn't met, which gets the nearest level. With
             None, the whole model decides criteria that have several lower levels.
     """
@@ -47,7 +49,8 @@ class Probe(Frozen):
     layer: int = Field(ge=1)
     fitted_to: str
     threshold: float = Field(default=0.5, ge=0, le=1)
-    penalty_threshold: float | None = Field(default=None, ge=0, le=1)
+    penalty_threshold: float = Field(default=0.5, ge=0, le=1)
+    reads_penalties: bool = False
     met: Line
     partly: Line | None = None
 
@@ -56,16 +59,24 @@ class Probe(Frozen):
         values = set(criterion.scale.values())
         if 1 not in values or len(values) < 2 or (len(values) > 2 and self.partly is None):
             return False
-        return criterion.weight >= 0 or self.penalty_threshold is not None
+        return criterion.weight >= 0 or self.reads_penalties
 
     def decide(self, state: Sequence[float], criterion: Criterion) -> tuple[str, float]:
         """For a criterion that it covers: the level's name, and the probability of met."""
         probability, scale = round(sigmoid(self.met.at(state)), 4), criterion.scale
-        threshold = self.penalty_threshold if criterion.weight < 0 else self.threshold
-        is_met = threshold is not None and probability >= threshold
+        is_met = self.is_met(probability, criterion)
         levels = [name for name in scale if (scale[name] == 1) == is_met]
         value = self.partly.at(state) if self.partly and len(levels) > 1 else 0
         return min(levels, key=lambda name: abs(scale[name] - value)), probability
+
+    def is_met(self, probability: float, criterion: Criterion) -> bool:
+        return probability >= (self.penalty_threshold if criterion.weight < 0 else self.threshold)
+
+    def uncovered(self, verdict: Verdict, criterion: Criterion) -> Verdict:
+        """The verdict to give on a criterion that it leaves to the whole model."""
+        if criterion.weight >= 0 or self.reads_penalties:
+            return verdict
+        return Fit(threshold=self.penalty_threshold).applied(verdict, criterion)
 
     def settings(self) -> dict[str, Any]:
         """What grades and cache keys hold in place of thousands of weights."""

@@ -10,7 +10,7 @@ from rubricjudge.audit.alignment.folds import FEWEST_PAIRS, Labelled, folds
 from rubricjudge.audit.alignment.logistic import best_threshold, in_one_thread, logistic_regression
 from rubricjudge.audit.alignment.methods import Learnt
 from rubricjudge.audit.labels.join import Key
-from rubricjudge.judging.fit import Fit, fit_for, fit_key, logit
+from rubricjudge.judging.fit import Fit, fit_for, fit_key, logit, sigmoid
 from rubricjudge.model.verdict import Verdict
 
 _LEAST_SLOPE = 1e-3
@@ -18,8 +18,10 @@ _LEAST_SLOPE = 1e-3
 _FEWEST_OWN = 4
 # Shrinkage: the standard deviations of normal priors on how far a criterion is from the rest.
 _INTERCEPT_SD, _SLOPE_SD = 1.0, 0.25
-# A penalty's threshold may rise only if this many faults show how far is safe.
-_FAULTS_TO_RAISE = 10
+# This many faults found let a penalty's threshold rise half way to the least sure of them.
+_FAULTS_FOR_HALF = 3
+# Probabilities have four decimals, and a judge's own verdicts turn just past a half.
+_STEP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def learn_fit(pairs: Sequence[Labelled]) -> Fit:
     threshold = best_threshold(np.array([_calibrated(scaling, pair) for pair in pairs]))
 
     def finished(part: Fit, own: Sequence[Labelled]) -> Fit:
-        lower = _penalty_threshold(part, own)
+        lower = part.calibrated(penalty_bar(own))
         penalties = {"penalty_threshold": lower} if lower < threshold else {}
         return part.model_copy(update={"threshold": threshold, **penalties})
 
@@ -70,13 +72,18 @@ def _calibrated(fit: Fit, pair: Labelled) -> float:
     return fit_for(fit, pair.criterion).calibrated(pair.verdict.probability or 0)
 
 
-def _penalty_threshold(fit: Fit, penalties: Sequence[Labelled]) -> float:
-    """The highest threshold that still finds each fault that the judge finds by itself."""
-    found = [p.verdict.probability or 0 for p in penalties if p.is_met and p.verdict.value == 1]
-    if len(found) >= _FAULTS_TO_RAISE:
-        return fit.calibrated(min(found))
-    # Probabilities have four decimals, and the judge's own verdicts turn just past a half.
-    return fit.calibrated(min([0.5001, *found]))
+def penalty_bar(penalties: Sequence[Labelled]) -> float:
+    """The judge's own probability from which a penalty must still be met, to keep its recall.
+
+    It rises from a half only to shed false alarms, and stays short of the faults that were found,
+    as the next fault may be less plain. The fewer they are, the further short it stays.
+    """
+    alarms = [(p.verdict.probability or 0, p.is_met) for p in penalties if p.verdict.value == 1]
+    found = [probability for probability, is_met in alarms if is_met]
+    share = len(found) / (len(found) + _FAULTS_FOR_HALF)
+    highest = sigmoid(share * logit(min(found, default=0.5)))
+    shed = [probability for probability, _ in alarms if probability < highest]
+    return min([round(max([0.5, *shed]) + _STEP, 8), *found])
 
 
 def _platt(pairs: Sequence[Labelled]) -> Fit:

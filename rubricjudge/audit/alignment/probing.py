@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
+from rubricjudge.audit.alignment.calibration import penalty_bar
 from rubricjudge.audit.alignment.folds import FEWEST_PAIRS, Labelled, folds
 from rubricjudge.audit.alignment.logistic import (
     best_threshold,
@@ -22,8 +23,8 @@ from rubricjudge.judging.probe import Line, Probe
 from rubricjudge.model.verdict import Verdict
 
 # Ridge penalties to choose from, for states that are scaled to a mean square length of 1.
-_RIDGES = (0.01, 0.03, 0.1, 0.3)
-_LEVEL_RIDGE = 0.3
+_RIDGES = (0.1, 0.3, 1.0)
+_LEVEL_RIDGE = 1.0
 # With fewer labelled examples than this, the whole model goes on deciding that kind of verdict.
 _FEWEST_FAULTS, _FEWEST_LEVELS = 5, 10
 _DIGITS = 5
@@ -52,11 +53,13 @@ class Probing:
         layer, ridge = min(tried, key=lambda each: log_loss(tried[each], targets))
         chances = expit(tried[layer, ridge])
         threshold = best_threshold(chances)
+        for_penalties = _penalty_threshold(pairs, chances, threshold)
         probe = Probe(
             layer=layer,
             fitted_to=self.fitted_to,
             threshold=threshold,
-            penalty_threshold=_penalty_threshold(pairs, chances, threshold),
+            penalty_threshold=for_penalties or penalty_bar(_penalties(pairs)),
+            reads_penalties=bool(for_penalties),
             met=_Space(self._matrix(pairs, layer)).logistic(targets, ridge),
             partly=self._partly(pairs, layer),
         )
@@ -96,7 +99,7 @@ class Probing:
         def verdict(pair: Labelled) -> Verdict:
             criterion = pair.criterion
             if pair.key not in self.states or not probe.covers(criterion):
-                return pair.verdict
+                return probe.uncovered(pair.verdict, criterion)
             level, chance = probe.decide(self.states[pair.key][probe.layer], criterion)
             return Verdict.of_value(criterion.id, criterion.scale[level], probability=chance)
 
@@ -135,13 +138,16 @@ class _Space:
         return Line(intercept=shifted, weights=weights.tolist())
 
 
+def _penalties(pairs: Sequence[Labelled]) -> list[Labelled]:
+    return [pair for pair in pairs if pair.criterion.weight < 0]
+
+
 def _penalty_threshold(pairs: Sequence[Labelled], chances: Array, usual: float) -> float | None:
     """The highest threshold, up to the usual one, that finds as many faults as the model does.
 
     None if too few faults are labelled to tell, or if it would then agree less on penalties.
     """
-    rows = [row for row, pair in enumerate(pairs) if pair.criterion.weight < 0]
-    penalties, theirs = [pairs[row] for row in rows], chances[rows]
+    penalties, theirs = _penalties(pairs), chances[[pair.criterion.weight < 0 for pair in pairs]]
     faults = sorted((c for p, c in zip(penalties, theirs, strict=True) if p.is_met), reverse=True)
     if len(faults) < _FEWEST_FAULTS:
         return None
@@ -153,9 +159,8 @@ def _penalty_threshold(pairs: Sequence[Labelled], chances: Array, usual: float) 
 
 def _on_trial(probe: Probe, pair: Labelled, chance: float) -> Verdict:
     if not probe.covers(pair.criterion):
-        return pair.verdict
-    threshold = probe.penalty_threshold if pair.criterion.weight < 0 else probe.threshold
-    return Verdict.of_value(pair.criterion.id, float(chance >= (threshold or 0)))
+        return probe.uncovered(pair.verdict, pair.criterion)
+    return Verdict.of_value(pair.criterion.id, float(probe.is_met(chance, pair.criterion)))
 
 
 def _left_to_the_model(probe: Probe, pairs: Sequence[Labelled]) -> list[str]:
@@ -163,7 +168,7 @@ def _left_to_the_model(probe: Probe, pairs: Sequence[Labelled]) -> list[str]:
     if not left:
         return [f"The model stops after layer {probe.layer}, so it is faster too."]
     notes = []
-    if probe.penalty_threshold is None and any(criterion.weight < 0 for criterion in left):
+    if not probe.reads_penalties and any(criterion.weight < 0 for criterion in left):
         notes.append(
             "Penalties are left to the whole model, as the labels don't show that the probe finds "
             "faults as well. So a run with a penalty is no faster, until more faults are labelled."

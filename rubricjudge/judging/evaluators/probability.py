@@ -170,6 +170,8 @@ class ProbabilityEvaluator:
             reason=reason,
             post_hoc=reason is not None,
         )
+        if self._probe and not question.layer:
+            verdict = self._probe.uncovered(verdict, criterion)
         if why is None:
             return VerdictResult(verdict, read.usage, read.exchanges)
         return VerdictResult(verdict, read.usage + why.reply.usage, [*read.exchanges, why])

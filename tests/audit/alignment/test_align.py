@@ -180,9 +180,13 @@ def test_a_probe_that_is_blind_to_a_fault_leaves_penalties_to_the_model(model):
     model.knows.remove("rude")
     model.bias = {"clear": 3, "brief": -3}
     found = align(*labelled(80, [*RUBRIC, PENALTY]), MODEL)
-    assert (found.kept, found.penalties.after) == ("probe", found.penalties.before)
+    assert found.kept == "probe"
+    assert found.penalties.after >= found.penalties.before - 1
     assert "Penalties are left to the whole model" in str(found)
-    assert on_new_tasks(found.judge, [PENALTY]) == on_new_tasks(Judge(MODEL), [PENALTY])
+    bar = found.judge.config.options.probe.penalty_threshold
+    (_, said), (_, own) = (on_new_tasks(each, [PENALTY]) for each in (found.judge, Judge(MODEL)))
+    assert [v.value == 1 for v in said] == [v.probability >= bar for v in own]
+    assert 0.5 < bar < 0.7
 
 
 def test_a_probe_that_sees_faults_decides_penalties_too(model):
@@ -219,6 +223,15 @@ def test_a_penalty_that_cries_wolf_is_mended_once_enough_faults_are_labelled():
     pairs = pairs_of(PENALTY, [(0.7, False)] * 40 + [(0.95, True)] * 12)
     said = calibration.applied(calibration.learn_fit(pairs), pairs)
     assert [verdict.value == 1 for verdict in said] == [pair.is_met for pair in pairs]
+
+
+@pytest.mark.parametrize(
+    ("faults", "bar"), [(0, 0.5001), (1, 0.6001), (3, 0.7001), (9, 0.8001), (90, 0.8001)]
+)
+def test_a_penaltys_bar_rises_with_the_faults_that_show_it_safe(faults, bar):
+    """Three faults at 0.9 allow half of its logit, which is 0.75."""
+    alarms = [(0.6, False), (0.7, False), (0.8, False), (0.95, False)]
+    assert calibration.penalty_bar(pairs_of(PENALTY, alarms + [(0.9, True)] * faults)) == bar
 
 
 def test_a_criterion_with_few_labels_stays_near_the_shared_calibration():
