@@ -113,7 +113,7 @@ class Grade(Frozen):
         if self.task.is_empty:
             return 0.0
         judged = zip(self.task.rubric, self.verdicts, strict=True)
-        return expected_score(judged, clip=self.scoring.clip == "task")
+        return expected_score(judged, self.judge, clip=self.scoring.clip == "task")
 
     def _repr_html_(self) -> str:
         return grade_html(self)

@@ -1,6 +1,8 @@
 """A grade as it would be if every missing verdict had gone against the response."""
 
+from collections.abc import Mapping
 from statistics import fmean
+from typing import Any
 
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.expected import deciding, distribution
@@ -12,7 +14,8 @@ from rubricjudge.scoring.votes import chance_met
 
 def is_complete(grade: Grade) -> bool:
     """Whether no verdict is missing, nor any vote behind one. An empty answer needs none."""
-    return grade.task.is_empty or all(map(_is_whole, grade.task.rubric, grade.verdicts))
+    decided = (deciding(verdict, grade.judge) for verdict in grade.verdicts)
+    return grade.task.is_empty or all(map(_is_whole, grade.task.rubric, decided))
 
 
 def worst_cases(grade: Grade) -> list[Grade]:
@@ -22,7 +25,7 @@ def worst_cases(grade: Grade) -> list[Grade]:
     lower still, so there is a second grade without those, penalties aside.
     """
     judged = list(zip(grade.task.rubric, grade.verdicts, strict=True))
-    applying = [_against(*pair) for pair in judged]
+    applying = [_against(*pair, grade.judge) for pair in judged]
     left_out = [
         Verdict(id=filled.id, status="not_applicable")
         if criterion.weight > 0 and may_not_apply(criterion, verdict)
@@ -40,11 +43,11 @@ def _is_whole(criterion: Criterion, verdict: Verdict) -> bool:
     return distribution(criterion, verdict) is not None
 
 
-def _against(criterion: Criterion, verdict: Verdict) -> Verdict:
-    """The votes that were cast keep their part in the probability."""
+def _against(criterion: Criterion, given: Verdict, judge: Mapping[str, Any]) -> Verdict:
+    """The votes that were cast keep their part in the probability, unless a fit would move it."""
+    verdict, scale = deciding(given, judge), criterion.scale
     if _is_whole(criterion, verdict):
-        return verdict
-    verdict, scale = deciding(verdict), criterion.scale
+        return given
     if verdict.value is None:
         level = (max if criterion.weight < 0 else min)(scale, key=scale.__getitem__)
         kept = {"probability": verdict.probability, "votes": verdict.votes}
@@ -52,6 +55,8 @@ def _against(criterion: Criterion, verdict: Verdict) -> Verdict:
         verdict = Verdict.of_value(verdict.id, scale[level], level=named, **kept)
     if verdict.probability is not None:
         return verdict
-    votes = verdict.votes and [_against(criterion, vote) for vote in verdict.votes]
+    votes = verdict.votes and [_against(criterion, vote, {}) for vote in verdict.votes]
     probability = fmean(map(chance_met, votes or [verdict]))
+    if any("fit" in each for each in (judge, *judge.get("members", ()))):
+        probability = float(criterion.weight < 0)
     return verdict.model_copy(update={"votes": votes, "probability": probability})

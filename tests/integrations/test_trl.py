@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rubricjudge import Criterion, InputError, RunStopped
+from rubricjudge import Criterion, InputError, Judge, RunStopped
 from rubricjudge.integrations.trl import RubricReward
 from rubricjudge.testing import FakeReply
 
@@ -225,6 +225,18 @@ def test_the_expected_score_of_samples_and_its_lower_bound(fake):
     fake.script = [FakeReply(refusal="No.")]
     with pytest.raises(RunStopped, match=r"no known reward.*refus"):
         RubricReward(judge, on_error="raise", **settings)(["p"], ["red"])
+
+
+def test_one_model_of_a_panel_being_down_stops_training_if_the_reward_needs_it(fake):
+    fake.script = lambda request: FakeReply(status=503) if request.model == "c" else None
+    panel = Judge.panel([fake.judge(model=name, options={"retries": 0}) for name in "abc"])
+    settings = {"on_error": "lower_bound", "rubric": ["Says red"]}
+    score = RubricReward(panel, **settings)
+    assert [score(["p"], [f"red {n}"]) for n in range(16)] == [[1]] * 16
+    soft = RubricReward(panel, reward="expected_score", **settings)
+    assert [soft(["p"], [f"red {n}"])[0] for n in range(15)] == pytest.approx([2 / 3] * 15)
+    with pytest.raises(RunStopped, match="16 completions in a row"):
+        soft(["p"], ["red"])
 
 
 def test_a_function_of_the_grade_never_sees_a_failure(fake):

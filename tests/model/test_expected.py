@@ -107,6 +107,14 @@ def test_clipping_with_unequal_weights_stays_close():
     assert grade.expected_score == pytest.approx(mean, abs=1e-6)
 
 
+@seeded
+@given(st.lists(st.tuples(st.floats(0.01, 50), st.booleans(), st.booleans()), min_size=1))
+def test_a_judge_that_is_sure_expects_the_score_itself(rubric):
+    pairs = [(Criterion("x", weight=-w if bad else w), likely(met)) for w, bad, met in rubric]
+    grade = graded(*pairs, clip="task")
+    assert grade.expected_score == pytest.approx(grade.score, abs=1e-9)
+
+
 def test_a_tree_weighs_its_leaves():
     tree = [{"text": "s", "weight": 3, "children": [{"text": "a", "weight": 2}, "b"]}, "c"]
     grade = graded(*zip(Task(rubric=tree).rubric, map(likely, (0.9, 0.3, 0.2)), strict=True))
@@ -122,7 +130,11 @@ def test_a_tree_weighs_its_leaves():
         (PLAIN, voted(PLAIN, 1, 1, None), None),
         (PLAIN, voted(PLAIN, 1, 0), 0.5),
         (Criterion("x", levels={"weak": 0.4, "good": 1}), said(1, probability=0.75), 0.85),
-        (GRADED, said(0.5, probability=0.2), 0.5),  # nothing says how the other 0.8 is shared
+        # As under a probe, nothing says how the lower levels share the rest.
+        (GRADED, said(0, probability=0.2), 0.2),
+        (GRADED, said(0.5, probability=0.2), 0.2 + 0.8 * 0.5),
+        (GRADED, said(1, probability=0.6), 0.6 + 0.4 * 0.5),
+        (GRADED, said(1, probability=0.6, votes=[said(1)] * 3), 0.6 + 0.4 * 0.5),
     ],
 )
 def test_one_verdict(criterion, verdict, expected):
@@ -158,6 +170,17 @@ def test_a_cascade_counts_the_judge_that_decided(fake):
     assert grade.expected_score == pytest.approx((0.8 + 1) / 2)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_failed_vote_in_a_pair_is_missing_whichever_is_first(fake, order):
+    with FakeJudge(script=lambda _: FakeReply(refusal="No.")) as failing:
+        pair = [failing.judge(model="other"), fake.judge()][::order]
+        panel = Judge.panel(pair, vote="unanimous").grade("red", ["Says blue"])
+        first = failing.judge(options={"verdict_only": True})
+        cascade = Judge.cascade(first, fake.judge(), confidence=0.8).grade("red", ["Says blue"])
+    assert (panel.score, panel.expected_score, is_complete(panel)) == (0, None, False)
+    assert (cascade.score, cascade.expected_score, is_complete(cascade)) == (0, 0, True)
+
+
 def test_a_servers_probability_of_each_level_counts_and_is_cached(fake, tmp_path):
     fake.script = [FakeReply(top_tokens={"A": 0.1, "B": 0.7, "C": 0.2})]
     judge = fake.judge(cache=tmp_path, options={"verdict_only": True})
@@ -185,6 +208,18 @@ def test_the_worst_case_keeps_the_votes_that_were_cast():
     [worst] = worst_cases(grade)
     assert (is_complete(grade), is_complete(worst)) == (False, True)
     assert (worst.score, worst.expected_score) == (1, 0.75 - 0.25)
+
+
+@pytest.mark.parametrize(("weight", "intercept"), [(1, -0.5), (-1, 0.5)])
+def test_under_a_fit_a_failed_vote_gains_nothing(weight, intercept):
+    criterion, fit, good = Criterion("x", weight=weight), Fit(intercept=intercept), int(weight > 0)
+
+    def with_last_vote(last):
+        grade = graded((criterion, fit.applied(voted(criterion, good, good, last), criterion)))
+        return grade.model_copy(update={"judge": {"vote": "majority", "fit": fit.model_dump()}})
+
+    [worst] = worst_cases(with_last_vote(None))
+    assert worst.expected_score == 0 < with_last_vote(1 - good).expected_score < 2 / 3
 
 
 @pytest.mark.parametrize(("incurred", "lowest"), [(0, 0.5), (1, -2)])

@@ -108,26 +108,25 @@ class Rewarder:
         return tasks
 
     def _vetted(self, grades: list[Grade]) -> list[Rewarded]:
-        self._stop_in_an_outage(grades)
         rewards = [Rewarded(grade, self._known(grade)) for grade in grades]
+        self._stop_in_an_outage(rewards)
         unjudged = [grade for grade, known in rewards if known is None and self.applies(grade)]
         if not unjudged:
             return rewards
-        verdicts = [verdict for grade in unjudged for verdict in grade.verdicts]
-        votes = [vote for verdict in verdicts for vote in deciding(verdict).votes or ()]
-        fault = next(iter(_faults(verdicts + votes)), _TIED)
+        fault = next(filter(None, map(_first_fault, unjudged)), _TIED)
         news = f"{len(unjudged)} of {len(grades)} completions have no known reward"
         if self.on_error == "raise":
             raise _stop(f'{news}, and on_error is "raise"', fault, grades)
         _log.warning("rubricjudge: %s; using %s. The cause: %s", news, self.on_error, fault.message)
         return rewards
 
-    def _stop_in_an_outage(self, grades: list[Grade]) -> None:
+    def _stop_in_an_outage(self, rewards: list[Rewarded]) -> None:
         """A judge's circuit breaker covers one run, and a trainer's run may be a single task."""
-        if any(map(_was_answered, grades)):
+        if any(map(_was_answered, rewards)):
             self._breaker.answered()
             return
-        for fault in (faults[0] for grade in grades if (faults := _faults(grade.verdicts))):
+        grades = [each.grade for each in rewards]
+        for fault in filter(None, map(_first_fault, grades)):
             if self._breaker.trips(object(), fault.kind, had_cache_hits=False, patient=False):
                 news = f"the judge failed on {TASKS_IN_A_ROW} completions in a row"
                 raise _stop(news, fault, grades)
@@ -172,7 +171,17 @@ def _faults(verdicts: Iterable[Verdict]) -> list[Fault]:
     return [verdict.error for verdict in verdicts if verdict.error]
 
 
-def _was_answered(grade: Grade) -> bool:
+def _first_fault(grade: Grade) -> Fault | None:
+    votes = (vote for each in grade.verdicts for vote in deciding(each, grade.judge).votes or ())
+    return next(iter(_faults([*grade.verdicts, *votes])), None)
+
+
+def _was_answered(rewarded: Rewarded) -> bool:
+    """Not if the reward is unknown and one model of a panel or cascade failed on every vote."""
+    grade, known = rewarded
+    votes = [vote for verdict in grade.verdicts for vote in verdict.votes or ()]
+    if known is None and {v.judge for v in votes} != {v.judge for v in votes if not v.error}:
+        return False
     pairs = zip(grade.task.rubric, grade.verdicts, strict=True)
     return any(not item.check and each.status not in ("error", "skipped") for item, each in pairs)
 

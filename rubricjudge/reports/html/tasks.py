@@ -5,7 +5,14 @@ from typing import Any
 
 from rubricjudge.display.text import counted, number, span
 from rubricjudge.model.criterion import Criterion, in_full
-from rubricjudge.model.grade import Grade, has_score, outcome_word, source_of, status_word
+from rubricjudge.model.grade import (
+    Grade,
+    expectation,
+    has_score,
+    outcome_word,
+    source_of,
+    status_word,
+)
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Evidence, Verdict
 from rubricjudge.reports.html.shown import as_text, shown_texts
@@ -34,6 +41,7 @@ class TaskView:
                 "oneShort": not outcome and only_failure(grade) is not None,
                 "errors": any(verdict.status == "error" for verdict in grade.verdicts),
                 "score": span(grade.bounds) if has_score(grade) else "none",
+                "expected": expectation(grade),
                 "lowest": grade.bounds[0] if has_score(grade) else 1,
                 "notice": " ".join(filter(None, [_notice(task), *grade.notes])),
                 "response": self._text(response),

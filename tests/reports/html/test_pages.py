@@ -114,6 +114,15 @@ def test_tasks_are_found_by_link_filter_and_search(show):
     assert page.inner_text("#task") == "No task matches."
 
 
+def test_a_task_shows_its_expected_score_if_it_has_one(show):
+    task = Task(id="soft", response="Because.", rubric=["Is right"])
+    soft = make_grade(task, [Verdict.of_value("c1", 1, probability=0.75)])
+    page = show([soft, graded("hard", (1, 1))], at="#task-1")
+    assert page.inner_text("#task h2 .note") == "score 1.000 · expected 0.750"
+    page.fill("#search", "hard")
+    assert page.inner_text("#task h2 .note") == "score 1.000"
+
+
 def test_the_keyboard_reaches_tasks_that_are_not_yet_drawn(show):
     page = show([graded(f"t{number}", (1, 0)) for number in range(150)])
     page.keyboard.press("/")

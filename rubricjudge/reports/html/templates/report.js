@@ -80,7 +80,8 @@ function openTask(task) {
   state.open = task;
   markOpenRow();
   if (!task) return byId("task").replaceChildren(prose("No task matches.", "dim"));
-  const score = element("span", { className: "note" }, `score ${task.score}`);
+  const scores = [`score ${task.score}`, task.expected].filter(Boolean).join(" · ");
+  const score = element("span", { className: "note" }, scores);
   const verdicts = task.verdicts.map((verdict) => verdictEntry(verdict, task));
   byId("task").replaceChildren(
     element("h2", {}, element("bdi", {}, task.name), outcomeChip(task), score),
