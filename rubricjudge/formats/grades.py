@@ -99,10 +99,10 @@ def encode_grade(grade: Grade) -> bytes:
         line = encode_line(grade.model_dump(warnings=False))
     else:
         line = as_line(text)
-    return b'{"format": %d, ' % _format_of(grade) + line[1:]
+    return b'{"format": %d, ' % format_of(grade) + line[1:]
 
 
-def _format_of(grade: Grade) -> int:
+def format_of(grade: Grade) -> int:
     """The oldest format that can hold this grade, so that older releases read what they can."""
     if any(map(_has_level_probabilities, grade.verdicts)):
         return 3

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from rubricjudge.backends.budget import budget_of
 from rubricjudge.backends.calls import CallFailed
 from rubricjudge.backends.loop import blocking
-from rubricjudge.formats.grades import save_grades
+from rubricjudge.formats.grades import format_of, save_grades
 from rubricjudge.formats.writing import replacing
 from rubricjudge.judging.build import build_grader, sharing
 from rubricjudge.judging.judge import Judge
@@ -264,7 +264,8 @@ class Episode:
         [(_, grade)] = blocking(run.grader.grade_all([task], run.judge_state))
         if task.response is not None:
             stored = grade.model_dump(warnings=False)
-            run.log.add("grade", key, episode=self.name, step=step and step.name, grade=stored)
+            where = {"episode": self.name, "step": step and step.name}
+            run.log.add("grade", key, format_of(grade), **where, grade=stored)
         return grade
 
     def once(self, about: object, make: Callable[[], Any]) -> Any:

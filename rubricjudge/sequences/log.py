@@ -12,7 +12,8 @@ from rubricjudge.formats.writing import encode_line
 from rubricjudge.model.errors import InputError
 
 # Each line has the oldest format that can hold it. 2 adds answers whose history `continues`.
-FORMAT = 2
+# A grade's line has the grade's own format.
+FORMAT = 3
 LOG_NAME = "log.jsonl"
 
 Entry = dict[str, Any]

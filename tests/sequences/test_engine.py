@@ -140,7 +140,7 @@ def test_the_log_drops_a_torn_line_and_refuses_a_newer_format_or_a_second_run(tm
         with pytest.raises(InputError, match="another run"):
             Log(path)
     assert [json.loads(line)["key"] for line in path.read_text().splitlines()] == ["a", "b"]
-    path.write_text('{"format": 3}\n')
+    path.write_text('{"format": 4}\n')
     with pytest.raises(InputError, match="upgrade"):
         Log(path)
 
