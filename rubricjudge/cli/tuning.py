@@ -13,6 +13,7 @@ from rubricjudge.display.text import counted
 from rubricjudge.judging.build import build_grader
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.judge_file import from_settings, read_judge_file, write_judge_file
+from rubricjudge.judging.probe import has_probe
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.label import Label
@@ -27,12 +28,19 @@ def fit(judged: list[Path], labels: list[Label], path: Path) -> Tuned:
     grades = given_grades(judged[0])
     settings = grades[0].judge
     config = read_judge_file(path) if path.exists() else _config_behind(grades[0])
+    if not has_probe(settings) and any(leaf.options.probe for leaf in config.leaves()):
+        raise InputError(f"{path} holds a probe, and {judged[0]} isn't by it; name another file")
     if differing := _differences(config, settings):
         if path.exists() and "model" in differing:
             raise InputError(f"{path} holds another judge than {judged[0]}; name another file")
         _warn(differing, path, judged[0])
     found = fitting.fit_judge(grades, labels)
     write_judge_file(config.with_options(fit=found.fit), path)
+    if "fit" in settings:
+        say(
+            f"{judged[0]} had a fit already, which flatters `as it is` if it saw these labels",
+            "warning",
+        )
     before, after = found.held_out.judges
     gains = {
         name: {"before": getattr(before, name), "after": getattr(after, name)}
@@ -62,6 +70,8 @@ def cascade(judged: list[Path], labels: list[Label], path: Path, level: float) -
     first, second = map(given_grades, judged)
     found = escalation.choose_cascade(first, second, labels, max_disagreement=level)
     lines = [_routing(found)]
+    if is_probed := any(has_probe(grades[0].judge) for grades in (first, second)):
+        say("these figures hold only on other labels than the probe has learnt from", "warning")
     if found.confidence is None:
         lines.append(
             f"No confidence keeps disagreement under {level:.1%} on these labels, so {path} "
@@ -71,6 +81,12 @@ def cascade(judged: list[Path], labels: list[Label], path: Path, level: float) -
         lines.append(
             f"{path} wasn't written, as stored verdicts name no model to call; "
             f"grade with --escalate-to MODEL --confidence {found.confidence:g}."
+        )
+    elif is_probed and not path.exists():
+        lines.append(
+            f"{path} wasn't written, as grades don't hold a probe's weights; write it as "
+            f'{{"cascade": [FIRST, SECOND], "confidence": {found.confidence:g}}}, from each '
+            'judge\'s own file without its "format".'
         )
     else:
         config = _cascade_of(first[0], second[0], path, judged)
@@ -93,7 +109,7 @@ def _cascade_of(first: Grade, second: Grade, path: Path, sources: list[Path]) ->
     shown = {"show_prompt": whole.show_prompt, "examples": whole.examples}
     for member, grade, source in zip(config.members, (first, second), sources, strict=True):
         differing = _differences(member.with_options(**shown), grade.judge)
-        if path.exists() and "model" in differing:
+        if path.exists() and {"model", "probe_sha256"}.intersection(differing):
             raise another
         _warn(differing, path, source)
     return config
@@ -121,7 +137,9 @@ def _differences(config: JudgeConfig, settings: Mapping[str, Any]) -> list[str]:
     """The names of a grade's judge settings that this config would give other values."""
     uncached = config.changed(lambda part: replace(part, cache=False)).with_options(fit=None)
     rebuilt = build_grader(uncached.resolved()).settings
-    return [name for name in settings if name != "fit" and rebuilt.get(name) != settings[name]]
+    # These are recorded only where they were used, so their absence says something too.
+    recorded = dict.fromkeys(("examples_sha256", "lessons_sha256", "probe_sha256")) | dict(settings)
+    return [name for name in recorded if name != "fit" and rebuilt.get(name) != recorded[name]]
 
 
 def _warn(differing: list[str], path: Path, source: Path) -> None:

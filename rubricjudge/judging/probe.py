@@ -91,6 +91,11 @@ class Probe(Frozen):
             )
 
 
+def has_probe(settings: Mapping[str, Any]) -> bool:
+    """Whether the judge with a grade's settings, or any judge inside it, has a probe."""
+    return "probe_sha256" in settings or any(map(has_probe, settings.get("members", ())))
+
+
 def probed_judge(settings: Mapping[str, Any]) -> str:
     """A hash of all that a hidden state depends on. Precision moves one too little to count."""
     return fingerprint({name: value for name, value in settings.items() if name != "probe_sha256"})

@@ -17,6 +17,7 @@ from rubricjudge.audit.alignment.selection import Choice
 from rubricjudge.audit.alignment.states import read_states
 from rubricjudge.audit.labels.join import join_labels, place_of
 from rubricjudge.audit.labels.picked import without_picked
+from rubricjudge.audit.labels.values import condition_id
 from rubricjudge.display.text import counted
 from rubricjudge.judging.build import build_grader
 from rubricjudge.judging.config import NO_FIT_FOR_A_CASCADE, JudgeConfig
@@ -38,7 +39,7 @@ def aligned(tasks: Sequence[Task], labels: Sequence[Label], grading: Grading) ->
     given = grading.config
     if given.kind == "cascade":
         raise InputError(NO_FIT_FOR_A_CASCADE.replace("fit its", "align its"))
-    plain = given.with_options(fit=None, probe=None)
+    plain = given.changed(lambda part: part.with_options(fit=None, probe=None))
     tasks, labels, warnings = _checked(tasks, labels, plain)
     with _for_learning(plain) as grading.config:
         methods = _methods(grading, tasks)
@@ -59,6 +60,7 @@ def aligned(tasks: Sequence[Task], labels: Sequence[Label], grading: Grading) ->
     kept = choice.best if learnt else None
     notes = [*(learnt.notes if learnt else ())]
     notes += conclusion.more_labels(overall, len(pairs), _learning_curve(methods, choice, pairs))
+    notes += [conclusion.AUDIT_AFRESH] if kept else []
     if plain != given:
         notes.append("The judge's earlier fit or probe was left out, and is no part of `before`.")
     return Alignment(
@@ -71,7 +73,7 @@ def aligned(tasks: Sequence[Task], labels: Sequence[Label], grading: Grading) ->
         by_criterion=criteria,
         penalties=penalties,
         notes=notes,
-        warnings=[*warnings, *(conclusion.lost_faults(penalties, criteria) if kept else ())],
+        warnings=[*warnings, *(conclusion.lost_faults(both, after) if kept else ())],
         conclusion=conclusion.conclusion(kept, choice.best, overall),
     )
 
@@ -91,8 +93,23 @@ def _checked(
         count, first = counted(len(strays), "label"), place_of(strays[0])
         warnings.append(f"left out {count} that matched no task or criterion (first: {first})")
     pairs = [pair for pair in labelled_pairs(unasked, labels) if not pair.criterion.check]
+    labelled = {(*key[:2], key[2].removesuffix(condition_id(""))) for key in joined.votes}
+    if others := len(labelled) - len(pairs):
+        why = "code checks the criterion or raters say that it doesn't apply"
+        warnings.append(f"left out {counted(others, 'pair')} with nothing to teach, as {why}")
     _validate_enough(pairs, "are labelled", "label more with  rubricjudge label GRADES")
-    return list({pair.key[:2]: pair.task for pair in pairs}.values()), labels, warnings
+    return _to_judge(pairs, config), labels, warnings
+
+
+def _to_judge(pairs: Sequence[Labelled], config: JudgeConfig) -> list[Task]:
+    """Each task with only its labelled criteria, unless the judge reads several in one call."""
+    tasks, wanted = {pair.key[:2]: pair.task for pair in pairs}, {pair.key for pair in pairs}
+    if any(leaf.criteria_per_call != 1 for leaf in config.leaves()):
+        return list(tasks.values())
+    return [
+        task.model_copy(update={"rubric": tuple(c for c in task.rubric if (*key, c.id) in wanted)})
+        for key, task in tasks.items()
+    ]
 
 
 def _validate_enough(pairs: Sequence[Labelled], that: str, cure: str) -> None:

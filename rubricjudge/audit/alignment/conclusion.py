@@ -1,11 +1,20 @@
 """What an alignment's figures mean, in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from rubricjudge.audit.alignment.results import Faults, HeldOut
+from rubricjudge.audit.alignment.folds import Labelled, by_criterion
+from rubricjudge.audit.alignment.held_out import faults
+from rubricjudge.audit.alignment.results import HeldOut
 from rubricjudge.audit.alignment.selection import LEAST_GAIN
+from rubricjudge.audit.labels.join import Key
 from rubricjudge.audit.tables.cells import interval_text
 from rubricjudge.audit.wording import listed, quoted
+from rubricjudge.model.verdict import Verdict
+
+AUDIT_AFRESH = (
+    "The judge has now learnt from these labels, so an audit on them would flatter it. "
+    "Quote these figures, or label other tasks."
+)
 
 # A criterion's fault is rare if no more than this share of its pairs have it.
 _RARE = 0.25
@@ -53,20 +62,22 @@ def more_labels(
             yield f"About {needed:,} labelled pairs would tell a gain of this size from chance."
 
 
-def lost_faults(penalties: Faults, criteria: Sequence[HeldOut]) -> Iterator[str]:
-    if penalties.after < penalties.before:
-        yield (
-            f"the recall of penalties fell: of {penalties.labelled:,} labelled faults they found "
-            f"{penalties.before:,} before, and {penalties.after:,} after"
-        )
-    blinder = [
-        f"{quoted(each.criterion or '')} ({found.before} before and {found.after} after, "
-        f"of {found.labelled})"
-        for each in criteria
-        if (found := each.faults).after < found.before and found.labelled <= _RARE * each.pairs
-    ]
-    if blinder:
-        yield f"the aligned judge finds fewer of the rare faults on {listed(blinder)}"
+def lost_faults(pairs: Sequence[Labelled], after: Mapping[Key, Verdict]) -> Iterator[str]:
+    """Each criterion is counted apart, so that a rise on one can't hide a fall on another."""
+    for is_penalty, says in (
+        (True, "the recall of penalties fell on"),
+        (False, "the aligned judge finds fewer of the rare faults on"),
+    ):
+        alike = [pair for pair in pairs if (pair.criterion.weight < 0) == is_penalty]
+        blinder = [
+            f"{quoted(name) if name else 'criteria with few labels'} "
+            f"({found.before:,} before and {found.after:,} after, of {found.labelled:,})"
+            for name, own in by_criterion(alike).items()
+            if (found := faults(own, after)).after < found.before
+            and (is_penalty or found.labelled <= _RARE * len(own))
+        ]
+        if blinder:
+            yield f"{says} {listed(blinder)}"
 
 
 def _is_clear(overall: HeldOut) -> bool:

@@ -16,6 +16,7 @@ from rubricjudge.audit.alignment.folds import (
 from rubricjudge.audit.report import Audit
 from rubricjudge.judging.config import NO_FIT_FOR_A_CASCADE
 from rubricjudge.judging.fit import Fit, fingerprint, fit_for, logit, sigmoid
+from rubricjudge.judging.probe import has_probe
 from rubricjudge.model.base import Frozen
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -54,9 +55,9 @@ def fit_judge(grades: GradesSource, labels: LabelsSource) -> Fitting:
         The fit, with a cross-validated audit of the judge with and without it.
 
     Raises:
-        InputError: If a source can't be read, the grades mix judges or are a cascade's, fewer than
-            30 labelled verdicts have a probability, or the labels are all met, all unmet, or all on
-            one task or group.
+        InputError: If a source can't be read, the grades mix judges or are a cascade's or a
+            probe's, fewer than 30 labelled verdicts have a probability, or the labels are all met,
+            all unmet, or all on one task or group.
 
     Example:
         ```python
@@ -74,6 +75,11 @@ def fit_judge(grades: GradesSource, labels: LabelsSource) -> Fitting:
     settings = graded[0].judge
     if "confidence" in settings:
         raise InputError(NO_FIT_FOR_A_CASCADE)
+    if has_probe(settings):
+        raise InputError(
+            "these grades are by a probe, which has learnt from labels already; to learn from "
+            "more, run  rubricjudge align  on all of them"
+        )
     plain = _without(Fit(**settings["fit"]), graded) if "fit" in settings else graded
     pairs = labelled_verdicts(plain, given)
     if len({pair.is_met for pair in pairs}) < 2:

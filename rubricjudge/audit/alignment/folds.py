@@ -1,6 +1,7 @@
 """What aligning a judge and choosing a cascade share: labelled verdicts and their folds."""
 
 import os
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ GradesSource = str | os.PathLike[str] | Iterable[Grade]
 
 FEWEST_PAIRS = 30
 _FOLDS = 5
+_FEWEST_APART = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +119,15 @@ def labelled_verdicts(grades: Sequence[Grade], labels: Sequence[Label]) -> list[
             "needed; label more, with a judge that gives one: the embedded one, --verdict-only, "
             "or several samples"
         )
+    return found
+
+
+def by_criterion(pairs: Sequence[Labelled]) -> dict[str | None, list[Labelled]]:
+    """By name. Criteria with too few pairs to be counted apart are together, under None."""
+    counts = Counter(pair.name for pair in pairs)
+    found: dict[str | None, list[Labelled]] = defaultdict(list)
+    for pair in pairs:
+        found[pair.name if counts[pair.name] >= _FEWEST_APART else None].append(pair)
     return found
 
 

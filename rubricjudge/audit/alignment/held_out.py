@@ -1,11 +1,10 @@
 """Before and after on labels held out, beside a guess and the raters' own agreement."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from rubricjudge.audit.alignment.folds import Labelled
+from rubricjudge.audit.alignment.folds import Labelled, by_criterion
 from rubricjudge.audit.alignment.methods import confusion
 from rubricjudge.audit.alignment.results import Faults, HeldOut
 from rubricjudge.audit.labels.join import Key
@@ -14,8 +13,6 @@ from rubricjudge.audit.stats.estimates import Estimate, as_fields, from_confusio
 from rubricjudge.audit.stats.guess import commonest_label
 from rubricjudge.audit.stats.metrics import Array
 from rubricjudge.model.verdict import Verdict
-
-_FEWEST_FOR_A_ROW = 8
 
 
 def guesses(pairs: Sequence[Labelled], fold_of: Mapping[Key, int]) -> dict[Key, bool]:
@@ -64,13 +61,10 @@ def _among_raters(rows: Array) -> Array:
 def for_each_criterion(
     pairs: Sequence[Labelled], after: Mapping[Key, Verdict], guess: Mapping[Key, bool]
 ) -> list[HeldOut]:
-    by_name = defaultdict(list)
-    for pair in pairs:
-        by_name[pair.name].append(pair)
     found = [
         held_out(own, after, guess, name)
-        for name, own in by_name.items()
-        if _FEWEST_FOR_A_ROW <= len(own) < len(pairs)
+        for name, own in by_criterion(pairs).items()
+        if name and len(own) < len(pairs)
     ]
     return sorted(found, key=lambda each: each.gap or 0)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from rubricjudge.audit.alignment.calibration import penalty_bar
-from rubricjudge.audit.alignment.folds import FEWEST_PAIRS, Labelled, folds
+from rubricjudge.audit.alignment.folds import FEWEST_PAIRS, Labelled, by_criterion, folds
 from rubricjudge.audit.alignment.logistic import (
     best_threshold,
     in_one_thread,
@@ -53,20 +53,19 @@ class Probing:
         layer, ridge = min(tried, key=lambda each: log_loss(tried[each], targets))
         chances = expit(tried[layer, ridge])
         threshold = best_threshold(chances)
-        for_penalties = _penalty_threshold(pairs, chances, threshold)
+        chance_of = dict(zip((pair.key for pair in pairs), chances.tolist(), strict=True))
+        penalties = [*by_criterion([p for p in pairs if p.criterion.weight < 0]).values()]
+        for_penalties = _penalty_threshold(penalties, chance_of, threshold)
         probe = Probe(
             layer=layer,
             fitted_to=self.fitted_to,
             threshold=threshold,
-            penalty_threshold=for_penalties or penalty_bar(_penalties(pairs)),
+            penalty_threshold=for_penalties or min(map(penalty_bar, penalties or [[]])),
             reads_penalties=bool(for_penalties),
             met=_Space(self._matrix(pairs, layer)).logistic(targets, ridge),
             partly=self._partly(pairs, layer),
         )
-        trial = {
-            pair.key: _on_trial(probe, pair, chance)
-            for pair, chance in zip(pairs, chances, strict=True)
-        }
+        trial = {pair.key: _on_trial(probe, pair, chance_of[pair.key]) for pair in pairs}
         verdicts = partial(self._verdicts, probe)
         return Learnt({"probe": probe}, verdicts, trial, _left_to_the_model(probe, pairs))
 
@@ -138,23 +137,26 @@ class _Space:
         return Line(intercept=shifted, weights=weights.tolist())
 
 
-def _penalties(pairs: Sequence[Labelled]) -> list[Labelled]:
-    return [pair for pair in pairs if pair.criterion.weight < 0]
-
-
-def _penalty_threshold(pairs: Sequence[Labelled], chances: Array, usual: float) -> float | None:
+def _penalty_threshold(
+    penalties: Sequence[Sequence[Labelled]], chance_of: Mapping[Key, float], usual: float
+) -> float | None:
     """The highest threshold, up to the usual one, that finds as many faults as the model does.
 
-    None if too few faults are labelled to tell, or if it would then agree less on penalties.
+    Each penalty must show that by itself, as a probe learns that one with no labelled fault is
+    never met. None if one has too few faults to tell, or if it would then agree less on penalties.
     """
-    penalties, theirs = _penalties(pairs), chances[[pair.criterion.weight < 0 for pair in pairs]]
-    faults = sorted((c for p, c in zip(penalties, theirs, strict=True) if p.is_met), reverse=True)
-    if len(faults) < _FEWEST_FAULTS:
+    threshold = usual
+    for own in penalties:
+        faults = sorted((chance_of[pair.key] for pair in own if pair.is_met), reverse=True)
+        if len(faults) < _FEWEST_FAULTS:
+            return None
+        if found := sum(bool(pair.is_met) and pair.verdict.value == 1 for pair in own):
+            threshold = min(threshold, float(np.floor(faults[found - 1] * 1e4)) / 1e4)
+    if not (every := [pair for own in penalties for pair in own]):
         return None
-    found = sum(bool(pair.is_met) and pair.verdict.value == 1 for pair in penalties)
-    threshold = min(usual, float(np.floor(faults[found - 1] * 1e4)) / 1e4) if found else usual
-    before = macro_f1(penalties, [pair.verdict.value == 1 for pair in penalties])
-    return threshold if macro_f1(penalties, [*(theirs >= threshold)]) >= before else None
+    before = macro_f1(every, [pair.verdict.value == 1 for pair in every])
+    after = macro_f1(every, [chance_of[pair.key] >= threshold for pair in every])
+    return threshold if after >= before else None
 
 
 def _on_trial(probe: Probe, pair: Labelled, chance: float) -> Verdict:
@@ -165,16 +167,17 @@ def _on_trial(probe: Probe, pair: Labelled, chance: float) -> Verdict:
 
 def _left_to_the_model(probe: Probe, pairs: Sequence[Labelled]) -> list[str]:
     left = [pair.criterion for pair in pairs if not probe.covers(pair.criterion)]
-    if not left:
-        return [f"The model stops after layer {probe.layer}, so it is faster too."]
+    penalties = [each for each in left if each.weight < 0 and not probe.reads_penalties]
     notes = []
-    if not probe.reads_penalties and any(criterion.weight < 0 for criterion in left):
+    if penalties:
         notes.append(
             "Penalties are left to the whole model, as the labels don't show that the probe finds "
             "faults as well. So a run with a penalty is no faster, until more faults are labelled."
         )
-    if any(criterion.weight >= 0 for criterion in left):
+    if len(left) > len(penalties):
         notes.append(
             "Graded criteria are left to the whole model, as too few labels name a lower level."
         )
-    return notes
+    if any(pair.criterion.when for pair in pairs):
+        notes.append("Conditions are left to the whole model, so a run with a `when` is no faster.")
+    return notes or [f"The model stops after layer {probe.layer}, so it is faster too."]

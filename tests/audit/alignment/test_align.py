@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score
 
 from rubricjudge import Criterion, InputError, Judge, Task
 from rubricjudge.audit import Label, align
-from rubricjudge.audit.alignment import calibration, probing
+from rubricjudge.audit.alignment import calibration, conclusion, probing
 from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.alignment.logistic import best_threshold
 from rubricjudge.backends.calls import Answer, CallFailed, Reading
@@ -369,3 +369,102 @@ def test_the_command_reports_failures_and_keeps_the_file_that_it_replaces(
     assert not (tmp_path / "judge.earlier-2.json").exists()
     cli("grade", path, "--judge", "judge.json", "-o", "grades.jsonl")
     assert "hidden state after layer 2" in cli("show", "grades.jsonl", "1").out
+
+
+def test_only_labelled_criteria_are_judged(model):
+    unscored = Criterion("Is brief", id="brief", weight=0)
+    tasks, labels = labelled(60, [RUBRIC[0], unscored, PENALTY])
+    found = align(tasks, [labels[3 * n + n % 3] for n in range(60)], MODEL)
+    assert (found.pairs, model.passes) == (60, {"whole": 60})
+
+
+def test_labels_on_checks_and_conditions_are_left_out_aloud(model):
+    check = Criterion("Is short", id="short", check=lambda response: True)
+    sometimes = Criterion("Is right", id="right", when="Is kind")
+    tasks, labels = labelled(40, [RUBRIC[0], check, sometimes])
+    labels[2] = Label("0", "right", "n/a")
+    assert (
+        "left out 41 pairs with nothing to teach, as code checks the criterion or raters say that "
+        "it doesn't apply"
+    ) in align(tasks, labels, MODEL).warnings
+
+
+def test_a_probe_promises_no_speed_where_a_condition_runs_the_whole_model(model):
+    model.noise = 2
+    found = align(*labelled(60, [*RUBRIC[:2], Criterion("Is right", when="Is kind")]), MODEL)
+    assert found.kept == "probe"
+    assert "faster too" not in str(found)
+    assert "Conditions are left to the whole model" in str(found)
+
+
+def test_a_panels_members_lose_what_they_learnt_from_these_labels(model):
+    model.noise = 2
+    tasks, labels = labelled()
+    other = Judge(f"{MODEL}2")
+    plain, taught = (
+        align(tasks, labels, Judge.panel([first, other]))
+        for first in (Judge(MODEL), align(tasks, labels, MODEL).judge)
+    )
+    assert taught.overall == plain.overall
+    assert "earlier fit or probe was left out" in str(taught)
+
+
+def test_one_penaltys_faults_do_not_vouch_for_another_with_none_labelled(model):
+    """No labelled response leaks, and the probe can't see a leak. The model itself can."""
+    leak = Criterion("Is leaky", id="leaky", weight=-1)
+    model.noise, model.bias = 1, {"clear": 3, "brief": -3, "rude": 1}
+    tasks, labels = labelled(240, [*RUBRIC, PENALTY, leak])
+    safe = {task.id for task in tasks if quality(task.response, "leaky") < 0}
+    found = align(tasks, [label for label in labels if label.task_id in safe], MODEL)
+    (truth, said), (_, own) = (on_new_tasks(each, [leak]) for each in (found.judge, Judge(MODEL)))
+    assert found.kept == "probe"
+    assert np.dot(truth, [v.value for v in said]) == np.dot(truth, [v.value for v in own]) > 60
+
+
+def lost(*kinds):
+    """For each criterion: its pairs, its faults, and how many are found before and after."""
+    pairs, after = [], {}
+    for criterion, count, faults, before, now in kinds:
+        fault = criterion.weight < 0
+        rows = [(float((n < before) == fault), (n < faults) == fault) for n in range(count)]
+        pairs += (own := pairs_of(criterion, rows))
+        after |= {p.key: Verdict.of_value("c", (n < now) == fault) for n, p in enumerate(own)}
+    return list(conclusion.lost_faults(pairs, after))
+
+
+def test_a_fall_in_recall_is_not_hidden_by_a_rise_elsewhere_or_by_having_no_row():
+    leak = Criterion("Leaks", id="leak", weight=-1)
+    assert lost((PENALTY, 20, 10, 2, 9), (leak, 20, 10, 8, 3)) == [
+        'the recall of penalties fell on "Leaks" (8 before and 3 after, of 10)'
+    ]
+    rare = "the aligned judge finds fewer of the rare faults on "
+    assert lost((RUBRIC[0], 40, 4, 4, 1)) == [rare + '"Is clear" (4 before and 1 after, of 4)']
+    unique = [(Criterion(f"Says {n}", id=f"c{n}"), 5, 1, 1, n % 2) for n in range(6)]
+    assert lost(*unique) == [rare + "criteria with few labels (6 before and 3 after, of 6)"]
+    assert lost((RUBRIC[0], 40, 20, 18, 15), (leak, 20, 2, 1, 1)) == []
+
+
+def test_a_probe_is_never_dropped_or_refitted_in_silence_by_audit(
+    model, cli, write_jsonl, tmp_path
+):
+    model.noise = 2
+    tasks, labels = labelled()
+    path = write_jsonl([task.model_dump(exclude_defaults=True) for task in tasks])
+    save_labels(labels, "labels.jsonl")
+    given = ("--labels", "labels.jsonl")
+    assert "would flatter it" in cli("align", path, *given, "--model", MODEL, "-o", "j.json").out
+    written = (tmp_path / "j.json").read_text()
+    cli("grade", path, "--judge", "j.json", "-o", "probed.jsonl")
+    cli("grade", path, "--model", MODEL, "-o", "plain.jsonl")
+    for grades, file in ("probed.jsonl", "new.json"), ("probed.jsonl", "j.json"):
+        assert "by a probe" in cli("audit", grades, *given, "--fit", file).err
+    assert "j.json holds a probe" in cli("audit", "plain.jsonl", *given, "--fit", "j.json").err
+    both = ("audit", "probed.jsonl", "plain.jsonl", *given, "--max-disagreement", "0.3")
+    ran = cli(*both, "--cascade", "new.json")
+    assert "grades don't hold a probe's weights" in ran.out
+    assert "the probe has learnt from" in ran.err
+    assert not (tmp_path / "new.json").exists()
+    assert (tmp_path / "j.json").read_text() == written
+    Judge.cascade(Judge.load("j.json"), Judge(MODEL), confidence=1).save("both.json")
+    assert "Wrote both.json" in cli(*both, "--cascade", "both.json").out
+    assert Judge.load("both.json").config.members[0].options.probe
