@@ -22,6 +22,9 @@ _RARE = 0.25
 _GROWTH = 2 * LEAST_GAIN
 # More labels are advised only for a gain that up to this many times as many could show.
 _MOST_TIMES = 20
+# Labels that just clear zero on average do so half the time. Twice as many have 80% power.
+_FOR_POWER = 2
+_WORTH_HAVING = 0.05
 
 
 def conclusion(kept: str | None, best: str | None, overall: HeldOut) -> str:
@@ -54,12 +57,14 @@ def more_labels(
             f"half of them, and {whole:+.3f} with all."
         )
     gap, interval = overall.gap, overall.ci95["gap"]
-    if gap and gap > 0 and interval and not _is_clear(overall):
-        # An interval narrows with the square root of the number of labels.
-        times = ((gap - interval[0]) / gap) ** 2
-        if times <= _MOST_TIMES:
-            needed = int(float(f"{pairs * times:.2g}"))
-            yield f"About {needed:,} labelled pairs would tell a gain of this size from chance."
+    if gap is None or not interval or _is_clear(overall):
+        return
+    # An interval narrows with the square root of the number of labels.
+    if gap > 0 and (times := _FOR_POWER * ((gap - interval[0]) / gap) ** 2) <= _MOST_TIMES:
+        needed = int(float(f"{pairs * times:.2g}"))
+        yield f"About {needed:,} labelled pairs should tell a gain of this size from chance."
+    elif interval[1] >= _WORTH_HAVING:
+        yield f"These labels are too few to rule out a gain of up to {interval[1]:.2f}; label more."
 
 
 def lost_faults(pairs: Sequence[Labelled], after: Mapping[Key, Verdict]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from rubricjudge.audit import Label, align
 from rubricjudge.audit.alignment import calibration, conclusion, probing
 from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.alignment.logistic import best_threshold
+from rubricjudge.audit.alignment.results import HeldOut
 from rubricjudge.backends.calls import Answer, CallFailed, Reading
 from rubricjudge.backends.local import backend
 from rubricjudge.formats.labels import save_labels
@@ -468,3 +469,20 @@ def test_a_probe_is_never_dropped_or_refitted_in_silence_by_audit(
     Judge.cascade(Judge.load("j.json"), Judge(MODEL), confidence=1).save("both.json")
     assert "Wrote both.json" in cli(*both, "--cascade", "both.json").out
     assert Judge.load("both.json").config.members[0].options.probe
+
+
+@pytest.mark.parametrize(
+    ("gap", "interval", "said"),
+    [
+        # A standard error of 0.051, and (1.96 + 0.84) x 0.051 / 0.05 squared is 8.2.
+        (0.05, (-0.05, 0.15), ["About 800 labelled pairs should tell"]),
+        (-0.02, (-0.2, 0.16), ["These labels are too few to rule out a gain of up to 0.16"]),
+        (0.001, (-0.1, 0.1), ["These labels are too few to rule out a gain of up to 0.10"]),
+        (-0.01, (-0.03, 0.01), []),
+        (0.1, (0.02, 0.18), []),
+    ],
+)
+def test_more_labels_are_advised_where_they_would_settle_it(gap, interval, said):
+    overall = HeldOut.model_construct(gap=gap, ci95={"gap": interval})
+    advice = conclusion.more_labels(overall, 100, None)
+    assert [re.split("; | a gain of this", sentence)[0] for sentence in advice] == said
