@@ -1,6 +1,7 @@
 """Logistic regression, and the threshold to put on its probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.optimize import minimize
@@ -11,10 +12,13 @@ from rubricjudge.audit.stats import metrics
 from rubricjudge.audit.stats.metrics import Array
 
 Bounds = Sequence[tuple[float | None, float | None]]
+_Function = TypeVar("_Function")
 
 # Fits take thousands of small steps. On a busy machine, threads that wait for each other at every
 # step make that ten times slower.
-in_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
+in_one_thread: Callable[[_Function], _Function] = ThreadpoolController().wrap(
+    limits=1, user_api="blas"
+)
 
 
 def logistic_regression(
