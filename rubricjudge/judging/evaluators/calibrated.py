@@ -28,19 +28,23 @@ class CalibratedEvaluator:
         self, inputs: JudgeInput, criterion: Criterion, run_state: RunState
     ) -> VerdictResult | None:
         result = self._evaluator.lookup(inputs, criterion, run_state)
-        return result and self._applied(result, criterion)
+        return result and self._applied(result, criterion, inputs)
 
     async def evaluate(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
     ) -> AsyncIterator[VerdictResult]:
         by_id = {criterion.id: criterion for criterion in criteria}
         async for result in self._evaluator.evaluate(inputs, criteria, run_state):
-            yield self._applied(result, by_id[result.verdict.id])
+            yield self._applied(result, by_id[result.verdict.id], inputs)
 
     def plan_calls(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], asked: set[int]
     ) -> list[PlannedCall]:
         return self._evaluator.plan_calls(inputs, criteria, asked)
 
-    def _applied(self, result: VerdictResult, criterion: Criterion) -> VerdictResult:
+    def _applied(
+        self, result: VerdictResult, criterion: Criterion, inputs: JudgeInput
+    ) -> VerdictResult:
+        if criterion in inputs.conditions.values():  # No label taught the fit about conditions.
+            return result
         return VerdictResult(self._fit.applied(result.verdict, criterion), result.usage)

@@ -398,6 +398,17 @@ def test_a_probe_promises_no_speed_where_a_condition_runs_the_whole_model(model)
     assert "Conditions are left to the whole model" in str(found)
 
 
+def test_a_calibration_leaves_conditions_as_they_were_when_it_was_measured(model):
+    model.knows, model.bias = set(), {"clear": 1.5, "brief": 1.5, "right": 1.5}
+    tasks, labels = labelled(60, [*RUBRIC[:2], Criterion("Is right", id="right", when="Is kind")])
+    found = align(tasks, labels, MODEL)
+    before, after = (
+        [grade.verdicts[2].condition for grade in judge.grade_many(tasks)]
+        for judge in (Judge(MODEL), found.judge)
+    )
+    assert (found.kept, after) == ("calibration", before)
+
+
 def test_a_panels_members_lose_what_they_learnt_from_these_labels(model):
     model.noise = 2
     tasks, labels = labelled()
