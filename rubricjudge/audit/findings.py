@@ -25,6 +25,7 @@ from rubricjudge.audit.stats.rewordings import in_own_words, rewordings
 from rubricjudge.audit.trust import conclude, conclude_all
 from rubricjudge.audit.whole.audits import of_whole_tasks, with_whole_tasks
 from rubricjudge.display.text import counted
+from rubricjudge.judging.probe import has_probe
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
@@ -72,7 +73,7 @@ def findings(
     ]
     ranking = _ranking(comparisons, people) if len(judges) > 1 else []
     warnings = [*joined.warnings, *(text for judge in judges for text in judge.warnings)]
-    warnings += [*_lost_labels(audits), *_dropped_ties(humans, ranking)]
+    warnings += [*_lost_labels(audits), *_dropped_ties(humans, ranking), *_probed(judges)]
     if len(judges) > 1 and not ranking:
         warnings.append("no labelled pair was settled by every judge, so there is no ranking")
     reworded = rewordings(judges, people)
@@ -88,6 +89,16 @@ def findings(
         rewordings=reworded,
     )
     return with_whole_tasks(heed_picked(found, judges, catalog, joined), judges, catalog, joined)
+
+
+def _probed(judges: Sequence[Verdicts]) -> Iterator[str]:
+    """A probe has thousands of weights, so it can learn its own labels by heart."""
+    for judge in judges:
+        if judge.grades and has_probe(judge.grades[0].judge):
+            yield (
+                f"{judge.name} was aligned to some labels; if these are among them, its figures "
+                "are far too high"
+            )
 
 
 def _keys(labels: Iterable[Label]) -> list[Key]:

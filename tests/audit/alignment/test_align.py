@@ -369,6 +369,7 @@ def test_the_command_reports_failures_and_keeps_the_file_that_it_replaces(
     assert "Kept the probe." in cli(*command, "judge.json").out
     assert not (tmp_path / "judge.earlier-2.json").exists()
     cli("grade", path, "--judge", "judge.json", "-o", "grades.jsonl")
+    assert "far too high" in cli("audit", "grades.jsonl", "--labels", "labels.jsonl").err
     assert "hidden state after layer 2" in cli("show", "grades.jsonl", "1").out
 
 
