@@ -66,6 +66,7 @@ def users_files(tmp_path_factory):
     ]
     for name in ("tasks.jsonl", "submissions.jsonl", "healthbench.jsonl", "answers.jsonl"):
         write(folder / name, tasks[:4])
+    write(folder / "labelled.jsonl", tasks[:40])
     for name in ("CL-bench.jsonl", "outputs/gpt-5.1.jsonl"):
         write(
             folder / name, map(json.loads, (ROOT / "examples/demo.jsonl").read_text().splitlines())

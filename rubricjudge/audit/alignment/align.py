@@ -53,7 +53,7 @@ def align(
         ```python
         from rubricjudge.audit import align
 
-        alignment = align("tasks.jsonl", "labels.csv")
+        alignment = align("labelled.jsonl", "labels.csv")
         print(alignment)
         alignment.judge.save("judge.json")
         ```

@@ -47,6 +47,8 @@ class HeldOut(Figures):
         guess: That of each criterion's commonest label, given without reading anything.
         raters: That of one rater against another, where a pair has two.
         faults: How many faults were found.
+        ci95: Each figure's 95% interval, by name.
+        undefined: For each figure that is None, why.
     """
 
     criterion: str | None

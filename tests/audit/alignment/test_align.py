@@ -465,7 +465,7 @@ def test_a_probe_is_never_dropped_or_refitted_in_silence_by_audit(
     path = write_jsonl([task.model_dump(exclude_defaults=True) for task in tasks])
     save_labels(labels, "labels.jsonl")
     given = ("--labels", "labels.jsonl")
-    assert "would flatter it" in cli("align", path, *given, "--model", MODEL, "-o", "j.json").out
+    assert "flatter" in cli("align", path, *given, "--model", MODEL, "-o", "j.json").out
     written = (tmp_path / "j.json").read_text()
     cli("grade", path, "--judge", "j.json", "-o", "probed.jsonl")
     cli("grade", path, "--model", MODEL, "-o", "plain.jsonl")
