@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from rubricjudge.audit.corrected import PLAIN_MEANS, Corrected, Correction
 from rubricjudge.cli.exits import (
     Exit,
     explain_incomplete,
@@ -31,6 +30,9 @@ from rubricjudge.scoring.rules import make_grade
 from rubricjudge.scoring.summary import Summary, metrics
 from rubricjudge.scoring.tally import Tally
 
+if TYPE_CHECKING:  # Most runs have no use for the audit package, which is slow to import.
+    from rubricjudge.audit.corrected import Corrected, Correction
+
 # Up to here, each criterion is shown with its verdict.
 _FEW_TASKS = 8
 _FEW_VERDICTS = 60
@@ -56,7 +58,7 @@ class ResultFlags:
 class Results:
     """Takes grades in any order, and keeps them only while they are few."""
 
-    def __init__(self, wanted: ResultFlags, correction: Correction | None = None) -> None:
+    def __init__(self, wanted: ResultFlags, correction: "Correction | None" = None) -> None:
         self._wanted = wanted
         self._correction = correction
         self._tally = wanted.tally()
@@ -124,7 +126,7 @@ class Results:
     def _print(
         self,
         summary: Summary,
-        corrected: Corrected | None,
+        corrected: "Corrected | None",
         sample: Sample | None,
         *,
         with_grades: bool,
@@ -138,8 +140,10 @@ class Results:
             print_corrected(corrected, metrics(summary))
 
 
-def _cautions(corrected: Corrected, summary: Summary) -> Iterator[str]:
+def _cautions(corrected: "Corrected", summary: Summary) -> Iterator[str]:
     """The summary's rule may come from flags, and so differ from the one stored in the grades."""
+    from rubricjudge.audit.corrected import PLAIN_MEANS
+
     yield from (warning for warning in corrected.warnings if warning != PLAIN_MEANS)
     if summary.passing or summary.mean_of != "tasks":
         yield PLAIN_MEANS

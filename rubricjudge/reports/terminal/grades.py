@@ -1,11 +1,11 @@
 """Summaries and grades for a terminal or a pipe. Users' text is only ever passed as `Text`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 from rich.text import Text
 
-from rubricjudge.audit.corrected import Corrected, CorrectedFigure
 from rubricjudge.display.text import LABELS, Rows, counted, number, one_line, plain, span
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade, has_score, outcome_word, source_of, status_word
@@ -20,6 +20,9 @@ from rubricjudge.scoring.summary import (
     metrics,
     notes,
 )
+
+if TYPE_CHECKING:
+    from rubricjudge.audit.corrected import Corrected, CorrectedFigure
 
 _LONGEST_ID = 12  # longer ids, such as UUIDs, would squeeze the criteria beside them
 # By whether a verdict is good news: a mark, its ASCII stand-in, and a colour.
@@ -134,7 +137,7 @@ def _explanation(criterion: Criterion, verdict: Verdict) -> Iterator[Text]:
         yield Text(f'Quote{source}: "{plain(evidence.quote)}"', "dim")
 
 
-def print_corrected(corrected: Corrected, metrics: Sequence[str]) -> None:
+def print_corrected(corrected: "Corrected", metrics: Sequence[str]) -> None:
     rows = [["", "Corrected", "95% interval", "Labels alone", "95% interval"]]
     for metric in metrics:
         figure: CorrectedFigure | None = getattr(corrected, metric)
