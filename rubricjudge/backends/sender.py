@@ -100,8 +100,8 @@ class Sender:
         self, request: Request, run_state: RunState, task: Hashable, breaker: CircuitBreaker
     ) -> Call:
         marked, caching = self._caching.prepare(request)
-        completions = self.pacer.completions
-        return Call(request, sendable_messages(marked), caching, run_state, task, breaker, completions)
+        messages, completions = sendable_messages(marked), self.pacer.completions
+        return Call(request, messages, caching, run_state, task, breaker, completions)
 
     async def load(self) -> None:
         def import_all() -> None:

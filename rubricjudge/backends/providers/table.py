@@ -1,12 +1,13 @@
 """litellm's table of models, read without importing litellm."""
 
-import json
 import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 Entry = Mapping[str, Any]
 
@@ -32,7 +33,7 @@ def _entries(model: str) -> tuple[Entry, Entry]:
     """Only the entries are kept, as the whole table takes many megabytes."""
     package = find_spec("litellm")
     try:
-        table = json.loads(Path((package and package.origin) or "").with_name(_TABLE).read_bytes())
+        table = from_json(Path((package and package.origin) or "").with_name(_TABLE).read_bytes())
     except (OSError, ValueError):
         return {}, {}
     own, name = table.get(model) or _without_route(table, model), bare_name(model)

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic_core import from_json
+
 from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
 from rubricjudge.backends.providers.usage import openai_usage
 
@@ -14,8 +16,12 @@ _STREAM = re.compile(r"\s*(data|event|id|retry)?:")
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
-def read_answer(text: str, endpoint: Endpoint) -> Reply | Failure:
+def read_answer(body: bytes, endpoint: Endpoint) -> Reply | Failure:
     """The body of an answer with status 200. Some servers stream, whatever they are asked."""
+    try:
+        return read_completion(from_json(body), endpoint)
+    except ValueError:  # The slower parser also takes broken Unicode.
+        text = body.decode("utf-8-sig", "replace")
     try:
         return read_completion(_joined(text) if _STREAM.match(text) else json.loads(text), endpoint)
     except (ValueError, RecursionError, AttributeError, LookupError, TypeError):

@@ -1,4 +1,4 @@
-"""One request to an OpenAI-compatible server, on aiohttp alone.
+"""One request to an OpenAI-compatible server, without litellm.
 
 litellm takes seconds to import and about 10 ms of CPU a call, which would cap a local server.
 """
@@ -16,7 +16,7 @@ from rubricjudge.backends.providers.prices import price_for
 from rubricjudge.backends.providers.table import bare_name
 from rubricjudge.backends.secrets import basic_token, public_url, url_query
 from rubricjudge.backends.transports.completion import read_answer
-from rubricjudge.backends.transports.http import request
+from rubricjudge.backends.transports.http import needs_aiohttp, request
 from rubricjudge.backends.transports.ollama import OllamaWindow
 from rubricjudge.model.chat.parts import Message
 
@@ -36,7 +36,8 @@ class DirectTransport:
         self._answered_by: str | None = None
 
     def load(self) -> None:
-        import_module("aiohttp")
+        if needs_aiohttp(self._url):
+            import_module("aiohttp")
         price_for(self._endpoint)
 
     async def send(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Reply | Failure:
@@ -46,7 +47,7 @@ class DirectTransport:
         answer = await request(self._url, headers, body)
         if isinstance(answer, Failure):
             return answer
-        reply = read_answer(answer.decode("utf-8-sig", "replace"), self._endpoint)
+        reply = read_answer(answer, self._endpoint)
         if isinstance(reply, Failure):
             return reply
         if reply.model != self._answered_by:
