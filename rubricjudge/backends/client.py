@@ -136,7 +136,7 @@ class Client:
 
     async def _start_of_reply(self, call: Call) -> Reply:
         """There is no re-ask: the same prompt would give the same probabilities."""
-        checked = replies.check_start(await self._with_retries(call), call.messages, self.endpoint)
+        checked = replies.check_start(await self._with_retries(call), call.messages)
         if isinstance(checked, Rejection):
             raise self._failed(call, checked)
         await self._validate_prompt_was_whole(call, checked)

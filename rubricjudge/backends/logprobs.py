@@ -1,9 +1,9 @@
 """From the likeliest first tokens of a server's reply to the probability of each answer."""
 
-import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from math import exp
 
 from rubricjudge.backends.calls import Reply
 from rubricjudge.backends.replies import Rejection
@@ -24,24 +24,24 @@ def chances_of(words: Sequence[str], reply: Reply) -> list[float] | Rejection:
     if (reply.reasoning or "").strip():
         return Rejection("thinks_first", f"its reasoning starts with {reply.reasoning!r}")
     # Two tokens may have one text, and both count. An entry that is merely repeated counts once.
-    listed = [(math.exp(min(log, 1)), token) for token, log in dict.fromkeys(reply.logprobs)]
-    if not listed:
+    if not (listed := dict.fromkeys(reply.logprobs)):
         return Rejection("no_logprobs", "its reply has no top_logprobs")
-    spellings, chances, total = _spellings(tuple(words)), [0.0] * len(words), 0.0
-    for chance, token in listed:
-        total += chance
-        if token in spellings:
-            chances[spellings[token]] += chance
-    if not 0 < total <= _MOST_TOTAL:  # also for NaN
+    tokens, logs = zip(*listed, strict=True)
+    highest = max(logs)
+    if not (highest < 1 and 0 < (total := sum(map(exp, logs))) <= _MOST_TOTAL):  # also for NaN
         return Rejection("no_logprobs", "its top_logprobs aren't those of a distribution")
-    likeliest, mass = max(listed)[1], sum(chances)
+    spellings, chances = _spellings(tuple(words)), [0.0] * len(words)
+    for token, log in listed:
+        if token in spellings:
+            chances[spellings[token]] += exp(log)
+    likeliest, mass = tokens[logs.index(highest)], sum(chances)
     if _OPENS_THINKING.match(likeliest):
         return Rejection("thinks_first", f"its reply starts with {likeliest!r}")
     if mass < LEAST_MASS:
         said = f"it gave {mass:.1%} to {' or '.join(words)}, and most to {likeliest!r}"
         return Rejection("no_answer_word", said)
     # Each is no likelier than the last that is listed, and together they have only what is left.
-    unlisted = min(chances.count(0) * min(listed)[0], 1 - total)
+    unlisted = min(chances.count(0) * exp(min(logs)), 1 - total)
     if unlisted > _MOST_UNLISTED * mass:
         missing = words[chances.index(0)]
         return Rejection("no_logprobs", f"it lists too few tokens to show how likely {missing} is")

@@ -63,12 +63,9 @@ def opening_hashes(text: str, shortest: int) -> list[int]:
 
 
 def texts(messages: Sequence[Message]) -> list[str]:
-    found: list[str] = []
-    for message in messages:
-        if isinstance(content := message.get("content"), str):
-            found.append(content)
-            continue
-        for part in content if isinstance(content, list) else [content]:
-            if isinstance(text := part.get("text") if isinstance(part, Mapping) else part, str):
-                found.append(text)
-    return found
+    contents: list[Any] = [message.get("content") for message in messages]
+    if {*map(type, contents)} == {str}:  # as most are
+        return contents
+    parts = (part for each in contents for part in (each if isinstance(each, list) else [each]))
+    found = (part.get("text") if isinstance(part, Mapping) else part for part in parts)
+    return [text for text in found if isinstance(text, str)]

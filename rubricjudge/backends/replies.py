@@ -89,19 +89,19 @@ def start_params(request: Request, endpoint: Endpoint) -> dict[str, Any]:
     return {**limit, **unchanged, "logprobs": True, "top_logprobs": request.top_logprobs}
 
 
-def check_start(
-    outcome: Reply | Failure, messages: Sequence[Message], endpoint: Endpoint
-) -> Reply | Rejection:
+def check_start(outcome: Reply | Failure, messages: Sequence[Message]) -> Reply | Rejection:
     """As `check`, where only a reply's start was asked for. It may be cut, or empty."""
-    if isinstance(outcome, Reply) and outcome.finish == "length":
-        outcome = replace(outcome, finish="stop")
-    checked = check(outcome, messages, endpoint, had_room=False, as_given=True)
-    if isinstance(checked, Reply):
-        return checked if checked.finish == "stop" else Rejection("refusal", checked.text or "")
-    is_refused = checked.kind in ("bad_request", "setup", "auth")  # OpenAI may answer 403.
-    if is_refused and wording.LOGPROBS.search(checked.detail):
-        return Rejection("no_logprobs", checked.detail)
-    return checked
+    outcome = unless_aborted(outcome)
+    if isinstance(outcome, Failure):
+        kind, detail = faults.kind_of(outcome), faults.detail_of(outcome)
+        is_refused = kind in ("bad_request", "setup", "auth")  # OpenAI may answer 403.
+        return Rejection(
+            "no_logprobs" if is_refused and wording.LOGPROBS.search(detail) else kind, detail
+        )
+    if proof := proof_of_cut(messages, outcome):
+        return Rejection("prompt_cut", proof)
+    is_answer = outcome.finish in ("stop", "length")
+    return outcome if is_answer else Rejection(outcome.finish, outcome.text or "")
 
 
 def _with_misplaced_answer(reply: Reply) -> Reply | Rejection:

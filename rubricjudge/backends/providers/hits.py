@@ -25,10 +25,13 @@ _FEWEST_CHARACTERS_A_TOKEN = 2
 _log = logging.getLogger("rubricjudge")
 
 
-def prefix_hashes(request: Request, rule: CacheRule) -> dict[int, int]:
-    """The length of each prefix that the provider could cache, by its hash, shortest first."""
-    points = cacheable_points(request, rule)
-    text = joined_text(request.messages) if points else ""
+def prefix_hashes(request: Request, rule: CacheRule, text: str = "") -> dict[int, int]:
+    """The length of each prefix that the provider could cache, by its hash, shortest first.
+
+    `text` is the request's `joined_text`, if that is at hand.
+    """
+    text = text or joined_text(request.messages)
+    points = cacheable_points(request, rule, text)
     route = routing_key(request, rule)  # Requests with different keys go to different machines.
     return {hash((route, request.schema, text[:point])): point for point in points}
 
