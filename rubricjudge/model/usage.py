@@ -1,6 +1,8 @@
 """Calls, tokens and money."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
 
 from pydantic import NonNegativeFloat
 
@@ -44,10 +46,20 @@ class Usage(Frozen):
 
 
 NOTHING = Usage()
+_COUNTS = attrgetter(*Usage.model_fields)
 
 
 def total(usages: Iterable[Usage]) -> Usage:
-    return sum(usages, NOTHING)
+    """As `sum`, but it builds one model and not one for each term."""
+    if not (rows := [_COUNTS(usage) for usage in usages]):
+        return NOTHING
+    *counts, costs, savings = zip(*rows, strict=True)
+    sums = (*map(sum, counts), _all_dollars(costs), _all_dollars(savings))
+    return Usage(**dict(zip(Usage.model_fields, sums, strict=True)))
+
+
+def _all_dollars(amounts: Sequence[Any]) -> float | None:
+    return None if None in amounts else round(sum(amounts), 12)
 
 
 class Price(Frozen):
@@ -80,7 +92,7 @@ class Price(Frozen):
         )
         saved = usage.cached_input_tokens * (self.input - cached_rate) - premium
         cost = round(self.of(usage) + premium / 1e6, 12)
-        return usage.model_copy(update={"cost": cost, "prefix_savings": round(saved / 1e6, 12)})
+        return Usage(**{**vars(usage), "cost": cost, "prefix_savings": round(saved / 1e6, 12)})
 
     def at_most(self, input_tokens: int, output_tokens: int) -> float:
         """An upper bound on the cost, with every input token at the highest input price."""

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable
+from contextlib import AbstractAsyncContextManager
 
 from rubricjudge.model.run import RunState
 
@@ -21,22 +21,28 @@ class Slots:
         self._queue: deque[asyncio.Future[bool]] = deque()
         self._waiting: dict[RunState, set[asyncio.Future[bool]]] = {}
 
-    @asynccontextmanager
-    async def hold(self, run_state: RunState) -> AsyncIterator[None]:
+    def hold(self, run_state: RunState) -> AbstractAsyncContextManager[None]:
         """Enter with a slot, or without one if the run has stopped: check `run_state.stopped`."""
+        return _Hold(self, run_state)
+
+    async def take(self, run_state: RunState) -> bool:
+        """False if the run stopped first. Otherwise `give_back` must follow."""
+        if self._free > 0:
+            self._free -= 1
+            return True
         turn: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._queue.append(turn)
         try:
-            if self._free > 0:
-                self._free -= 1
-                turn.set_result(True)
-            else:
-                self._queue.append(turn)
-                await self._wait(turn, run_state)
-            yield
-        finally:
+            await self._wait(turn, run_state)
+        except BaseException:
             if turn.done() and not turn.cancelled() and turn.result():
-                self._free += 1
-                self._hand_on()
+                self.give_back()
+            raise
+        return turn.result()
+
+    def give_back(self) -> None:
+        self._free += 1
+        self._hand_on()
 
     @property
     def in_use(self) -> int:
@@ -94,6 +100,20 @@ class Slots:
         if self._waiting:
             pause = max(_LOOK_EVERY_SECONDS, _SECONDS_A_RUN * len(self._waiting))
             asyncio.get_running_loop().call_later(pause, self._look)
+
+
+class _Hold:
+    """A class, since every request takes a slot and `@asynccontextmanager` is slow."""
+
+    def __init__(self, slots: Slots, run_state: RunState) -> None:
+        self._slots, self._run_state = slots, run_state
+
+    async def __aenter__(self) -> None:
+        self._has_slot = await self._slots.take(self._run_state)
+
+    async def __aexit__(self, *exception: object) -> None:
+        if self._has_slot:
+            self._slots.give_back()
 
 
 def _wake(future: asyncio.Future[bool]) -> None:

@@ -5,6 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from pydantic_core import from_json
@@ -13,6 +14,7 @@ from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
 from rubricjudge.backends.providers.usage import openai_usage
 
 _STREAM = re.compile(r"\s*(data|event|id|retry)?:")
+_TOKEN_AND_LOGPROB = itemgetter("token", "logprob")
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
@@ -68,8 +70,8 @@ def first_logprobs(given: Any) -> Sequence[tuple[str, float]]:
     try:
         # JSON has no minus infinity, so some servers write null.
         return [
-            (str(each["token"]), -math.inf if each["logprob"] is None else float(each["logprob"]))
-            for each in given["content"][0]["top_logprobs"]
+            (str(token), -math.inf if log is None else float(log))
+            for token, log in map(_TOKEN_AND_LOGPROB, given["content"][0]["top_logprobs"])
         ]
     except (LookupError, TypeError, ValueError, OverflowError):
         return ()

@@ -19,7 +19,13 @@ class WithoutTools:
         self.criteria_per_call = evaluator.criteria_per_call
         self.concurrency = evaluator.concurrency
 
-    async def evaluate(
+    def evaluate(
+        self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
+    ) -> AsyncIterator[VerdictResult]:
+        evaluate = self._with_files if inputs.files is not None else self._evaluator.evaluate
+        return evaluate(inputs, criteria, run_state)
+
+    async def _with_files(
         self, inputs: JudgeInput, criteria: Sequence[Criterion], run_state: RunState
     ) -> AsyncIterator[VerdictResult]:
         if fault := self._refusal(inputs):

@@ -21,6 +21,9 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.fence import fence
 from rubricjudge.model.verdict import Fault
 
+# What is the same in all of one task's questions: its variables, and its cache points.
+_Shared = tuple[dict[str, Any], Prefixes]
+
 _VARIABLES = (
     "prompt",
     "response",
@@ -35,13 +38,18 @@ _ANSWER_LINE = re.compile(r"^\[answer\](.*)$", re.MULTILINE)
 _LIKE_OUR_TAGS = re.compile(r"<[\s/\\]*(?:prompt|response|reference|notes)", re.IGNORECASE)
 
 
-def variables(inputs: JudgeInput, criterion: Criterion) -> dict[str, Any]:
-    options = answers_to(criterion) if criterion.levels else {}
+def task_variables(inputs: JudgeInput) -> dict[str, Any]:
     return {
         "prompt": _conversation(inputs),
         "response": _tagged("response", inputs.response),
         "reference": _tagged("reference", inputs.reference) if inputs.reference else "",
         "guidelines": _tagged("notes", inputs.guidelines) if inputs.guidelines else "",
+    }
+
+
+def _criterion_variables(criterion: Criterion) -> dict[str, Any]:
+    options = answers_to(criterion) if criterion.levels else {}
+    return {
         "criterion": in_full(criterion, levels=not criterion.levels),
         "path": criterion.path,
         "penalty": criterion.weight < 0,
@@ -100,7 +108,8 @@ class ChatPrompt:
     def __init__(self, text: str, path: Path) -> None:
         environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
         self._turns: list[Template | str] = []
-        self._prefixes: WeakKeyDictionary[JudgeInput, Prefixes] = WeakKeyDictionary()
+        self._shared: WeakKeyDictionary[JudgeInput, _Shared] = WeakKeyDictionary()
+        self._unlike = (Criterion("A"), Criterion("B"))
         first_line = 1
         for turn in _ANSWER_LINE.split(text):
             try:
@@ -123,21 +132,25 @@ class ChatPrompt:
 
     def turns(self, inputs: JudgeInput, criterion: Criterion) -> list[str]:
         """The user's and the model's turns in alternation. The last is the question."""
-        values = variables(inputs, criterion)
-        return [t if isinstance(t, str) else t.render(values).strip() for t in self._turns]
+        return self._filled(task_variables(inputs), criterion)
 
     def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
         """With the points up to which a server can have it cached."""
-        turns = self.turns(inputs, criterion)
-        if (prefixes := self._prefixes.get(inputs)) is None:
-            prefixes = self._prefixes[inputs] = self._find_prefixes(inputs)
+        if (shared := self._shared.get(inputs)) is None:
+            shared = self._shared[inputs] = self._prepare(inputs)
+        values, prefixes = shared
         points, key = prefixes.points_and_key(inputs, [criterion], samples=1)
-        words = list(answers_to(criterion))
+        turns, words = self._filled(values, criterion), list(answers_to(criterion))
         return Question(turns, words, task=inputs, cache_points=points, prefix_key=key)
 
-    def _find_prefixes(self, inputs: JudgeInput) -> Prefixes:
+    def _filled(self, of_task: dict[str, Any], criterion: Criterion) -> list[str]:
+        values = of_task | _criterion_variables(criterion)
+        return [t if isinstance(t, str) else t.render(values).strip() for t in self._turns]
+
+    def _prepare(self, inputs: JudgeInput) -> _Shared:
         """A task's questions share what those on two unlike criteria do, in whole lines."""
-        one, other = ("".join(self.turns(inputs, Criterion(text=text))) for text in "AB")
+        values = task_variables(inputs)
+        one, other = ("".join(self._filled(values, criterion)) for criterion in self._unlike)
         opening = one[: one.rfind("\n", 0, shared_start(one, other)) + 1]
         fixed = sum(len(str(turn)) for turn in takewhile(lambda t: type(t) is str, self._turns))
-        return find_prefixes(opening, inputs, fixed, is_fenced=False)
+        return values, find_prefixes(opening, inputs, fixed, is_fenced=False)
