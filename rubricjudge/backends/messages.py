@@ -11,27 +11,27 @@ _FRAMING = 16  # tokens around a message
 _ROLES = ("user", "assistant")
 
 
+class PlainChat(list[Message]):
+    """Sendable messages that are all text, and never change, so that no step has to look again."""
+
+    def __init__(self, turns: Sequence[str]) -> None:
+        self.texts = turns if all(map(str.isascii, turns)) else sendable(turns)
+        super().__init__(as_messages(self.texts))
+
+
 def sendable(value: Any) -> Any:
     """A copy of messages, with U+FFFD for each lone surrogate, which UTF-8 can't encode."""
     if isinstance(value, str):
         if value.isascii():
             return value
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, PlainChat):
+        return value
     if isinstance(value, (list, tuple)):
         return [sendable(item) for item in value]
     if isinstance(value, (dict, Mapping)):  # dict first: asking an abstract class is slow
         return {key: sendable(item) for key, item in value.items()}
     return value
-
-
-def sendable_messages(messages: Sequence[Message]) -> list[Message]:
-    """As `sendable`, but a message that is only ASCII text isn't copied. Most are."""
-    return [
-        each
-        if len(each) == 2 and type(text := each.get("content")) is str and text.isascii()
-        else sendable(each)
-        for each in messages
-    ]
 
 
 def as_messages(turns: Sequence[str]) -> list[Message]:
@@ -62,10 +62,14 @@ def opening_hashes(text: str, shortest: int) -> list[int]:
     return [hash(text[: shortest << n]) for n in range((len(text) // shortest).bit_length())]
 
 
-def texts(messages: Sequence[Message]) -> list[str]:
-    contents: list[Any] = [message.get("content") for message in messages]
-    if {*map(type, contents)} == {str}:  # as most are
-        return contents
-    parts = (part for each in contents for part in (each if isinstance(each, list) else [each]))
-    found = (part.get("text") if isinstance(part, Mapping) else part for part in parts)
-    return [text for text in found if isinstance(text, str)]
+def texts(messages: Sequence[Message]) -> Sequence[str]:
+    if isinstance(messages, PlainChat):
+        return messages.texts
+    found = []
+    for message in messages:
+        content = message.get("content")
+        for part in content if isinstance(content, list) else [content]:
+            text = part.get("text") if isinstance(part, Mapping) else part
+            if isinstance(text, str):
+                found.append(text)
+    return found

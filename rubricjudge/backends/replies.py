@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from rubricjudge.backends import faults
-from rubricjudge.backends.calls import Endpoint, Failure, Reply, Request, Unreadable
+from rubricjudge.backends.calls import Endpoint, Failure, Reply, Unreadable
 from rubricjudge.backends.cut_prompts import proof_of_cut
 from rubricjudge.backends.providers import wording
 from rubricjudge.backends.providers.prices import OUTPUT_LIMITS, output_limit
@@ -77,16 +77,18 @@ def check(
     return outcome if as_given else _with_misplaced_answer(outcome)
 
 
-def start_params(request: Request, endpoint: Endpoint) -> dict[str, Any]:
+def start_params(
+    endpoint: Endpoint, max_tokens: int | None, top_logprobs: int
+) -> Mapping[str, Any]:
     """The parameters that ask for the start of a reply, and for its first token's candidates."""
-    if not request.max_tokens:
+    if not max_tokens:
         return {}
-    limit = output_limit_named(endpoint, request.max_tokens)
-    if not request.top_logprobs:
+    limit = output_limit_named(endpoint, max_tokens)
+    if not top_logprobs:
         return limit
     # Some servers, such as SGLang, report probabilities after sampling's changes. These make none.
     unchanged = {"temperature": 1, "top_p": 1}
-    return {**limit, **unchanged, "logprobs": True, "top_logprobs": request.top_logprobs}
+    return {**limit, **unchanged, "logprobs": True, "top_logprobs": top_logprobs}
 
 
 def check_start(outcome: Reply | Failure, messages: Sequence[Message]) -> Reply | Rejection:

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from time import monotonic
 from typing import Any
 
@@ -21,7 +22,7 @@ from rubricjudge.backends.calls import (
     SentRequest,
 )
 from rubricjudge.backends.fallbacks import Fallbacks, Outgoing
-from rubricjudge.backends.messages import sendable, sendable_messages
+from rubricjudge.backends.messages import sendable
 from rubricjudge.backends.providers.caching import PrefixCaching
 from rubricjudge.backends.replicas import Replica, Replicas
 from rubricjudge.backends.replies import Rejection
@@ -93,6 +94,7 @@ class Sender:
         self._format = structured.FormatFallback(endpoint.model)
         self._fallbacks = Fallbacks(endpoint)
         self._sends_format = endpoint.function is None and "response_format" not in endpoint.params
+        self._start_params = cache(partial(replies.start_params, endpoint))
         self._loading = asyncio.Lock()
         self._loaded, self._waiting_to_load = False, 0
 
@@ -100,7 +102,7 @@ class Sender:
         self, request: Request, run_state: RunState, task: Hashable, breaker: CircuitBreaker
     ) -> Call:
         marked, caching = self._caching.prepare(request)
-        messages, completions = sendable_messages(marked), self.pacer.completions
+        messages, completions = sendable(marked), self.pacer.completions
         return Call(request, messages, caching, run_state, task, breaker, completions)
 
     async def load(self) -> None:
@@ -148,7 +150,7 @@ class Sender:
             mode = structured.MODES[self._format.mode]
             shape = structured.format_params(schema, mode, call.strict_format)
         tools = {"tools": sendable(call.request.tools)} if call.request.tools else {}
-        start = replies.start_params(call.request, self._endpoint)
+        start = self._start_params(call.request.max_tokens, call.request.top_logprobs)
         params = {**call.caching, **tools, **self._endpoint.params, **shape, **start, **call.room}
         return self._fallbacks.apply(call.messages, params)
 

@@ -1,5 +1,6 @@
 """One client's use of its provider's prefix cache."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from time import monotonic
 from typing import Any
@@ -38,7 +39,7 @@ class PrefixCaching:
     def _monitor(self) -> HitMonitor:
         return HitMonitor(self._endpoint, self._rule, _CURE)
 
-    def prepare(self, request: Request) -> tuple[list[Message], dict[str, Any]]:
+    def prepare(self, request: Request) -> tuple[Sequence[Message], dict[str, Any]]:
         """The messages with any markers, and the parameters that go with them."""
         params = cache_params(request, self._rule, self._endpoint.params)
         return marked_messages(request, self._rule), params

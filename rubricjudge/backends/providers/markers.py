@@ -30,13 +30,13 @@ def cacheable_points(request: Request, rule: CacheRule, text: str = "") -> list[
     ]
 
 
-def marked_messages(request: Request, rule: CacheRule, *, hour: bool = False) -> list[Message]:
+def marked_messages(request: Request, rule: CacheRule, *, hour: bool = False) -> Sequence[Message]:
     """The messages, split into blocks at their cache points, with the last four points marked.
 
     `hour` asks Anthropic to keep them for an hour, in place of five minutes.
     """
     if rule.kind == "automatic" or not (points := cacheable_points(request, rule)):
-        return list(request.messages)
+        return request.messages
     marker: dict[str, Any] = {"prompt_cache_breakpoint": {"mode": "explicit"}}
     if rule.kind == "markers":
         marker = {"cache_control": {"type": "ephemeral", **({"ttl": "1h"} if hour else {})}}
@@ -62,6 +62,8 @@ def routing_key(request: Request, rule: CacheRule) -> str | None:
 
 def cache_params(request: Request, rule: CacheRule, given: Mapping[str, Any]) -> dict[str, Any]:
     """OpenAI's caching parameters, less those that the user's `given` ones settle."""
+    if rule.kind == "automatic" and not rule.takes_key:
+        return {}
     extra = given.get("extra_body")
     given = {**given, **extra} if isinstance(extra, Mapping) else given
     params: dict[str, Any] = {}

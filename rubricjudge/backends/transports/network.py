@@ -16,10 +16,12 @@ _BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 @cache
 def proxy_for(url: str) -> str | None:
     """Cached, because aiohttp's `trust_env` would look it up in a thread for every request."""
+    if is_loopback(url):
+        return None
     from urllib.request import getproxies, proxy_bypass
 
     address = urlsplit(url)
-    if is_loopback(url) or proxy_bypass(address.netloc):
+    if proxy_bypass(address.netloc):
         return None
     proxy = getproxies().get(address.scheme)
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy

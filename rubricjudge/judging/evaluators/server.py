@@ -9,7 +9,7 @@ from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Answer, CallFailed, Exchange, Question, Reading, Request
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.logprobs import chances_of
-from rubricjudge.backends.messages import as_messages
+from rubricjudge.backends.messages import PlainChat
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.backends.replies import Rejection
 from rubricjudge.judging.evaluators.chat import endpoint_settings
@@ -53,7 +53,7 @@ class ServerBackend:
         return reads
 
     async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
-        request = Request(as_messages(turns), max_tokens=limit)
+        request = Request(PlainChat(turns), max_tokens=limit)
         try:
             return (await self._client.ask(request, str, run_state)).exchanges[-1]
         except CallFailed:
@@ -101,7 +101,7 @@ class ServerBackend:
 
 def _request(question: Question) -> Request:
     return Request(
-        as_messages(question.turns),
+        PlainChat(question.turns),
         cache_points=question.cache_points,
         prefix_key=question.prefix_key,
         max_tokens=1,

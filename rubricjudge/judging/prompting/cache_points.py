@@ -1,6 +1,6 @@
 """Where the prefixes end that a prompt shares with other calls, for providers' prefix caches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rubricjudge.backends.calls import Request
@@ -42,6 +42,7 @@ class Prefixes:
     own: int
     common_key: str | None
     own_key: str
+    positions: Mapping[str, int]  # of the criteria that the model is asked, by id
 
     def on(
         self, request: Request, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int
@@ -63,15 +64,14 @@ class Prefixes:
         if is_reread and (
             not key or _asked(inputs) * samples >= _CALLS_FOR_OWN_KEY * len(criteria)
         ):
-            key = self._key_of_many(inputs, criteria, samples)
+            key = self._key_of_many(criteria, samples)
         return tuple(points), key
 
-    def _key_of_many(self, inputs: JudgeInput, criteria: Sequence[Criterion], samples: int) -> str:
+    def _key_of_many(self, criteria: Sequence[Criterion], samples: int) -> str:
         """A key for each machine's worth of the task's calls. A few left over join other tasks'."""
-        ids = [criterion.id for criterion in inputs.rubric if not criterion.check]
         a_key = max(_CALLS_A_KEY // samples, 1) * len(criteria)
-        before = ids.index(criteria[0].id) // a_key * a_key if criteria[0].id in ids else 0
-        are_few = (len(ids) - before) * samples < _CALLS_FOR_OWN_KEY * len(criteria)
+        before = self.positions.get(criteria[0].id, 0) // a_key * a_key
+        are_few = (len(self.positions) - before) * samples < _CALLS_FOR_OWN_KEY * len(criteria)
         if before and are_few and self.common_key:
             return self.common_key
         return f"{self.own_key}-{before}"
@@ -111,7 +111,9 @@ def find_prefixes(
     routed = min(long_enough, default=max(shared, default=0))
     common_key = short_hash(opening[:routed]) if routed else None
     own = len(opening.rstrip())
-    return Prefixes((fixed, *shared), likely, own, common_key, short_hash(opening))
+    ids = (criterion.id for criterion in inputs.rubric if not criterion.check)
+    positions = {id: position for position, id in enumerate(ids)}
+    return Prefixes((fixed, *shared), likely, own, common_key, short_hash(opening), positions)
 
 
 def _shared_points(opening: str, inputs: JudgeInput, lengths: Sequence[int]) -> Iterator[int]:
