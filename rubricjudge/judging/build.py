@@ -19,17 +19,17 @@ from rubricjudge.judging.evaluators.base import CachingEvaluator, Evaluator
 from rubricjudge.judging.evaluators.cached import CachedEvaluator
 from rubricjudge.judging.evaluators.calibrated import CalibratedEvaluator
 from rubricjudge.judging.evaluators.cascade import Cascade
-from rubricjudge.judging.evaluators.chat import ChatEvaluator
 from rubricjudge.judging.evaluators.panel import Panel
 from rubricjudge.judging.evaluators.without_tools import WithoutTools
 from rubricjudge.judging.grader import Grader, view_of
 from rubricjudge.judging.options import Options
 from rubricjudge.judging.presets import find_preset
-from rubricjudge.judging.prompting.template import read_prompt_file
+from rubricjudge.judging.prompting.embedded import read_prompt
 from rubricjudge.model.errors import InputError
 
 if TYPE_CHECKING:
     from rubricjudge.backends.local.backend import LocalBackend
+    from rubricjudge.judging.evaluators.chat import ChatEvaluator
     from rubricjudge.judging.evaluators.probability import ProbabilityEvaluator
 
 
@@ -68,7 +68,9 @@ def build_grader(config: JudgeConfig, resources: Resources = OWN) -> Grader:
 
 def build_chat_evaluator(
     config: JudgeConfig, resources: Resources = OWN, budget: SpendingCap | None = None
-) -> ChatEvaluator:
+) -> "ChatEvaluator":
+    from rubricjudge.judging.evaluators.chat import ChatEvaluator
+
     if config.options.explain:
         raise InputError("explain is for embedded and verdict-only judges; others give a reason")
     per_call = config.criteria_per_call if isinstance(config.criteria_per_call, int) else None
@@ -116,7 +118,7 @@ def _model(
     config: JudgeConfig, resources: Resources, budget: SpendingCap | None, cache: CacheStore | None
 ) -> Evaluator:
     options, own_prompt = config.options, config.options.judge_prompt
-    if options.examples and own_prompt and "guidelines" not in read_prompt_file(own_prompt):
+    if options.examples and own_prompt and "guidelines" not in read_prompt(own_prompt):
         raise InputError(f"{own_prompt} has no {{{{ guidelines }}}}, where examples go; add it")
     if config.kind == "embedded":
         embedded = build_embedded(config, cache)[0]

@@ -11,7 +11,7 @@ from rubricjudge.backends.calls import CallFailed, Endpoint, Request
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import as_finished, blocking
 from rubricjudge.judging.config import is_embedded
-from rubricjudge.judging.evaluators.chat import endpoint_settings
+from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.model.base import brief
 from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.chat.shapes import is_plain, read_messages

@@ -1,16 +1,13 @@
 """Asks a chat model for a reason and a verdict on each criterion."""
 
-import os
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
 
-from rubricjudge.backends.calls import CallFailed, Endpoint
+from rubricjudge.backends.calls import CallFailed
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
 from rubricjudge.backends.records.packing import Sent
-from rubricjudge.backends.secrets import public_params, public_url, routing_digest
 from rubricjudge.judging.agent.loop import AgentLoop
-from rubricjudge.judging.config import FUNCTION, provider_of
+from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.judging.evaluators.base import needs_tools, with_file_gaps
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.options import Options
@@ -37,29 +34,6 @@ _NO_LEVELS = Fault(
     message="a benchmark's official prompt can't ask for levels; use a template or our prompt",
     retryable=False,
 )
-
-
-def endpoint_settings(endpoint: Endpoint) -> dict[str, Any]:
-    """What tells one model's answers from another's, with no secret in it."""
-    if endpoint.function is not None:
-        return {"model": endpoint.model, "base_url": None, "backend": FUNCTION, "params": {}}
-    base_url = base_url_of(endpoint)
-    routing = routing_digest(endpoint.params, base_url)
-    return {
-        "model": endpoint.model,
-        "base_url": public_url(base_url) if base_url else None,
-        "backend": "litellm" if base_url and not endpoint.is_direct else None,
-        "params": public_params(endpoint.params),
-        **({"routing_sha256": routing} if routing else {}),
-    }
-
-
-def base_url_of(endpoint: Endpoint) -> str | None:
-    """An environment variable can point a litellm route at another server: a different judge."""
-    if endpoint.base_url:
-        return endpoint.base_url
-    prefix = provider_of(endpoint.model).upper()
-    return os.environ.get(f"{prefix}_BASE_URL") or os.environ.get(f"{prefix}_API_BASE")
 
 
 class ChatEvaluator:

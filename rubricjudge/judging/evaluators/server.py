@@ -12,7 +12,7 @@ from rubricjudge.backends.logprobs import chances_of
 from rubricjudge.backends.messages import PlainChat
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.backends.replies import Rejection
-from rubricjudge.judging.evaluators.chat import endpoint_settings
+from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.judging.warming import MachineWarmer, PrefixWarmer
 from rubricjudge.model.run import RunState
 from rubricjudge.model.verdict import Fault

@@ -25,8 +25,8 @@ from rubricjudge.backends.records.tables import Note
 from rubricjudge.backends.structured import FormatFallback
 from rubricjudge.judging.build import Resources, build_chat_evaluator, build_grader, cached_samples
 from rubricjudge.judging.config import JudgeConfig
+from rubricjudge.judging.endpoint import base_url_of
 from rubricjudge.judging.evaluators.cached import CachedEvaluator
-from rubricjudge.judging.evaluators.chat import base_url_of
 from rubricjudge.judging.grader import Grader
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.judging.scheduler import shared_contexts_together

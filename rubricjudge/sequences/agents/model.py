@@ -12,7 +12,7 @@ from rubricjudge.backends.calls import Request
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import submit
 from rubricjudge.judging.config import JudgeConfig, is_embedded
-from rubricjudge.judging.evaluators.chat import endpoint_settings
+from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.judging.files.workspace import Workspace
 from rubricjudge.judging.prompting.template import bundled_prompt
 from rubricjudge.model.chat.thinking import without_thinking

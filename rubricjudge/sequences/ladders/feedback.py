@@ -8,7 +8,7 @@ from rubricjudge.backends.cache import open_cache
 from rubricjudge.backends.calls import Request, Unreadable
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import submit
-from rubricjudge.judging.evaluators.chat import endpoint_settings
+from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.judging.prompting.template import bundled_prompt
 from rubricjudge.model.chat.thinking import without_thinking
 from rubricjudge.model.criterion import in_full
