@@ -4,12 +4,13 @@ The model is too small to judge well, so no test asks whether a verdict is right
 """
 
 import json
+import math
 import subprocess
 import sys
 
 import pytest
 
-from rubricjudge import load_grades
+from rubricjudge import load_grades, show
 from rubricjudge.backends.calls import Endpoint, Request
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import submit
@@ -189,3 +190,33 @@ def run_and_kill(server, arguments, after_answers):
         finally:
             run.kill()
     return run.returncode, said
+
+
+@pytest.fixture
+def verdict_only(server, write_jsonl):
+    flags = ["--model", MODEL, "--base-url", server.url, "--concurrency=1", "--verdict-only"]
+    return lambda tasks: ["grade", write_jsonl(tasks), "--output=grades.jsonl", *flags]
+
+
+def test_a_verdict_only_probability_is_that_of_the_servers_tokens(verdict_only, cli):
+    ran = cli(*verdict_only([task()]))
+    assert ran.code == 0, ran.err
+    (grade,) = load_grades("grades.jsonl")
+    reply = show(grade).verdicts[0].calls[0].reply
+    assert (len(reply.logprobs), grade.usage.output_tokens) == (20, 1)
+    yes, no = (
+        sum(math.exp(log) for token, log in reply.logprobs if token.strip().lower() == word)
+        for word in ("yes", "no")
+    )
+    assert 0 < grade.verdicts[0].probability < 1
+    assert grade.verdicts[0].probability == pytest.approx(yes / (yes + no), abs=1e-3)
+
+
+@pytest.mark.parametrize("tokens", [WINDOW + 100, WINDOW * 5], ids=["just over", "far over"])
+def test_a_verdict_only_prompt_over_the_window_is_an_error(server, verdict_only, cli, tokens):
+    """Just over it, Ollama drops the first turns, which hold our instructions."""
+    ran = cli(*verdict_only([task(tokens=tokens), task("Italy")]))
+    assert ran.code == 3, ran.out
+    too_long, short = load_grades("grades.jsonl")
+    assert_is_error(too_long, server.overflow_kind)
+    assert is_judged(short)

@@ -114,7 +114,7 @@ class _Connection(asyncio.Protocol):
         return (await self._exactly(at + len(ending)))[:at]
 
     async def _exactly(self, size: int) -> bytes:
-        while len(self._unread) < size:
+        while len(self._unread) < size or self._received > LARGEST_ANSWER:
             await self._more()
         taken = bytes(self._unread[:size])
         del self._unread[:size]
