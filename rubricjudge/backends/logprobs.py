@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from math import exp
 
 from rubricjudge.backends.calls import Reply
@@ -31,9 +32,8 @@ def chances_of(words: Sequence[str], reply: Reply) -> list[float] | Rejection:
     if not (highest < 1 and 0 < (total := sum(map(exp, logs))) <= _MOST_TOTAL):  # also for NaN
         return Rejection("no_logprobs", "its top_logprobs aren't those of a distribution")
     spellings, chances = _spellings(tuple(words)), [0.0] * len(words)
-    for token, log in listed:
-        if token in spellings:
-            chances[spellings[token]] += exp(log)
+    for token, log in compress(listed, map(spellings.__contains__, tokens)):
+        chances[spellings[token]] += exp(log)
     likeliest, mass = tokens[logs.index(highest)], sum(chances)
     if _OPENS_THINKING.match(likeliest):
         return Rejection("thinks_first", f"its reply starts with {likeliest!r}")

@@ -1,6 +1,7 @@
 """The messages that go out: making them sendable, and sizing and comparing their text."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import cycle
 from typing import Any
 
@@ -16,7 +17,8 @@ class PlainChat(list[Message]):
 
     def __init__(self, turns: Sequence[str]) -> None:
         self.texts = turns if all(map(str.isascii, turns)) else sendable(turns)
-        super().__init__(as_messages(self.texts))
+        opening = _opening_messages(tuple(self.texts[:-1]))
+        super().__init__((*opening, {"role": _ROLES[len(opening) % 2], "content": self.texts[-1]}))
 
 
 def sendable(value: Any) -> Any:
@@ -37,6 +39,10 @@ def sendable(value: Any) -> Any:
 def as_messages(turns: Sequence[str]) -> list[Message]:
     """From the user's and the model's turns in alternation."""
     return [{"role": role, "content": turn} for role, turn in zip(cycle(_ROLES), turns)]
+
+
+# Many chats differ only in their last turn.
+_opening_messages = lru_cache(maxsize=4)(as_messages)
 
 
 def estimated_tokens(messages: Sequence[Message]) -> int:

@@ -6,7 +6,7 @@ from time import monotonic
 from typing import Any
 
 from rubricjudge.backends.calls import Endpoint, Reply, Request
-from rubricjudge.backends.messages import joined_text
+from rubricjudge.backends.messages import characters_in
 from rubricjudge.backends.providers.hits import HitMonitor, prefix_hashes
 from rubricjudge.backends.providers.markers import cache_params, marked_messages
 from rubricjudge.backends.providers.models import CacheRule, cache_rule
@@ -46,10 +46,10 @@ class PrefixCaching:
 
     def observe(self, request: Request, sent_at: float, reply: Reply) -> None:
         """Called with each completion of a request that went out at the `monotonic` time given."""
-        if not self._monitor.is_watching:
+        if not (self._monitor.is_watching and self._monitor.could_count(request, reply.usage)):
             return
-        held, now, text = 0, monotonic(), joined_text(request.messages)
-        for key, length in prefix_hashes(request, self._rule, text).items():
+        held, now = 0, monotonic()
+        for key, length in prefix_hashes(request, self._rule).items():
             first, last = self._read.pop(key, (now, sent_at))
             if sent_at - last > _KEPT_SECONDS:
                 first = now
@@ -57,4 +57,4 @@ class PrefixCaching:
             self._read[key] = first, max(last, sent_at)
         while len(self._read) > _REMEMBERED:
             del self._read[next(iter(self._read))]
-        self._monitor.record(held, len(text), reply.usage)
+        self._monitor.record(held, characters_in(request.messages), reply.usage)

@@ -4,9 +4,7 @@ import logging
 from collections import deque
 
 from rubricjudge.backends.calls import Endpoint, Request
-from rubricjudge.backends.messages import (
-    joined_text,
-)
+from rubricjudge.backends.messages import characters_in, joined_text
 from rubricjudge.backends.providers.markers import cacheable_points, routing_key
 from rubricjudge.backends.providers.models import CacheRule
 from rubricjudge.backends.providers.prices import cache_discount
@@ -25,13 +23,10 @@ _FEWEST_CHARACTERS_A_TOKEN = 2
 _log = logging.getLogger("rubricjudge")
 
 
-def prefix_hashes(request: Request, rule: CacheRule, text: str = "") -> dict[int, int]:
-    """The length of each prefix that the provider could cache, by its hash, shortest first.
-
-    `text` is the request's `joined_text`, if that is at hand.
-    """
-    text = text or joined_text(request.messages)
-    points = cacheable_points(request, rule, text)
+def prefix_hashes(request: Request, rule: CacheRule) -> dict[int, int]:
+    """The length of each prefix that the provider could cache, by its hash, shortest first."""
+    points = cacheable_points(request, rule)
+    text = joined_text(request.messages) if points else ""
     route = routing_key(request, rule)  # Requests with different keys go to different machines.
     return {hash((route, request.schema, text[:point])): point for point in points}
 
@@ -45,6 +40,11 @@ class HitMonitor:
         self._reported: deque[int] = deque(maxlen=_RECENT_CALLS)
         # Without a lower price for cached input, as on one's own server, a miss costs nothing.
         self.is_watching = cache_discount(endpoint) > 0
+
+    def could_count(self, request: Request, usage: Usage) -> bool:
+        """Whether even its longest prefix is large enough for `record` to expect a hit."""
+        longest = max(request.cache_points, default=0) / (characters_in(request.messages) or 1)
+        return usage.input_tokens * longest >= _MARGIN * self._rule.smallest_prefix
 
     def record(self, held: int, characters: int, usage: Usage) -> bool:
         """`held` of the prompt's `characters` should have been cached. True for a clear miss."""

@@ -19,10 +19,10 @@ _FEWEST_BYTES_A_TOKEN = 3
 _KEYED_CHARACTERS = 4096  # About 1,024 tokens, which is the least that OpenAI caches.
 
 
-def cacheable_points(request: Request, rule: CacheRule, text: str = "") -> list[int]:
+def cacheable_points(request: Request, rule: CacheRule) -> list[int]:
     """The request's cache points, less those whose prefix is too short for the provider."""
     least = (rule.smallest_prefix - SCHEMA_TOKENS) * _FEWEST_BYTES_A_TOKEN
-    text = text or (joined_text(request.messages) if request.cache_points else "")
+    text = joined_text(request.messages) if request.cache_points else ""
     return [
         point
         for point in request.cache_points

@@ -14,7 +14,7 @@ from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
 from rubricjudge.backends.providers.usage import openai_usage
 
 _STREAM = re.compile(r"\s*(data|event|id|retry)?:")
-_TOKEN_AND_LOGPROB = itemgetter("token", "logprob")
+_TOKEN, _LOGPROB = itemgetter("token"), itemgetter("logprob")
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
@@ -68,11 +68,11 @@ def first_logprobs(given: Any) -> Sequence[tuple[str, float]]:
     if not given:
         return ()
     try:
-        # JSON has no minus infinity, so some servers write null.
-        return [
-            (str(token), -math.inf if log is None else float(log))
-            for token, log in map(_TOKEN_AND_LOGPROB, given["content"][0]["top_logprobs"])
-        ]
+        listed = given["content"][0]["top_logprobs"]
+        logs = [*map(_LOGPROB, listed)]
+        if None in logs:  # JSON has no minus infinity, so some servers write null.
+            logs = [-math.inf if log is None else log for log in logs]
+        return tuple(zip(map(str, map(_TOKEN, listed)), map(float, logs), strict=True))
     except (LookupError, TypeError, ValueError, OverflowError):
         return ()
 

@@ -184,7 +184,7 @@ def _target_and_head(url: str, method: str, *headers: tuple[str, str]) -> tuple[
     return address.raw_host or "", address.port or 80, head.encode()
 
 
-def _parsed_head(head: bytes) -> tuple[int, bool, dict[str, str]]:
+def _parsed_head(head: bytes) -> tuple[int, bool, Mapping[str, str]]:
     """The status, whether the connection stays open, and the headers."""
     first, *lines = head.decode("latin-1").split("\r\n")
     if not (status := _STATUS.match(first)):

@@ -1,17 +1,17 @@
 """The embedded judge's prompt. Every token costs time, so delimiters are as short as is safe."""
 
 import re
+import secrets
 from itertools import takewhile
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from jinja2 import Environment, StrictUndefined, Template, TemplateSyntaxError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from rubricjudge.backends.calls import CallFailed, Question
-from rubricjudge.backends.records.packing import shared_start
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.judging.prompting.cache_points import Prefixes, find_prefixes
 from rubricjudge.judging.prompting.conversation import conversation, is_only_text
@@ -20,9 +20,6 @@ from rubricjudge.model.criterion import Criterion, in_full
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.fence import fence
 from rubricjudge.model.verdict import Fault
-
-# What is the same in all of one task's questions: its variables, and its cache points.
-_Shared = tuple[dict[str, Any], Prefixes]
 
 _VARIABLES = (
     "prompt",
@@ -33,6 +30,11 @@ _VARIABLES = (
     "path",
     "penalty",
     "options",
+)
+_SLOT = secrets.token_hex(16)  # Stands in for a criterion. No text can guess it.
+# The variable inside a tag, or a block that could change what is written within it.
+_USES_CRITERION = re.compile(
+    r"\{[{%]((?![}%]\}).)*\bcriterion\b|\{%[-+\s]*(filter|set|macro|call)\b", re.DOTALL
 )
 _ANSWER_LINE = re.compile(r"^\[answer\](.*)$", re.MULTILINE)
 _LIKE_OUR_TAGS = re.compile(r"<[\s/\\]*(?:prompt|response|reference|notes)", re.IGNORECASE)
@@ -94,9 +96,14 @@ def _compiled(turn: str, environment: Environment) -> tuple[Template | str, set[
     """The turn's template, or its text if there is nothing to fill in, and its variables."""
     if "{" not in turn:
         return turn.strip(), set()
-    template = environment.from_string(turn)
-    template.globals = dict(template.globals)  # Each filling copies them, slowly from a ChainMap.
-    return template, meta.find_undeclared_variables(environment.parse(turn))
+    return environment.from_string(turn), meta.find_undeclared_variables(environment.parse(turn))
+
+
+class _Shared(NamedTuple):
+    """What is the same in all of one task's questions. `turns` have `_SLOT` for the criterion."""
+
+    turns: list[str]
+    prefixes: Prefixes
 
 
 class ChatPrompt:
@@ -107,9 +114,8 @@ class ChatPrompt:
 
     def __init__(self, text: str, path: Path) -> None:
         environment = ImmutableSandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True)
-        self._turns: list[Template | str] = []
+        forms: list[Template | str] = []
         self._shared: WeakKeyDictionary[JudgeInput, _Shared] = WeakKeyDictionary()
-        self._unlike = (Criterion("A"), Criterion("B"))
         first_line = 1
         for turn in _ANSWER_LINE.split(text):
             try:
@@ -122,35 +128,45 @@ class ChatPrompt:
                 raise InputError(
                     f"{path}: the embedded judge has no variable {unknown[0]!r}; {cure}"
                 )
-            self._turns.append(form)
+            forms.append(form)
             first_line += turn.count("\n")
         if not used >= {"response", "criterion"}:
             raise InputError(
                 f"{path}: the prompt must show {{{{ response }}}} and {{{{ criterion }}}}, "
                 "after any [answer] lines"
             )
+        self._fixed = [str(form) for form in takewhile(lambda form: type(form) is str, forms)]
+        self._varying = forms[len(self._fixed) :]
+        # Then a task's template is filled in once, and its plain criteria are put in afterwards.
+        self._only_shows_criterion = not _USES_CRITERION.search(text.replace("{{ criterion }}", ""))
 
     def turns(self, inputs: JudgeInput, criterion: Criterion) -> list[str]:
         """The user's and the model's turns in alternation. The last is the question."""
-        return self._filled(task_variables(inputs), criterion)
+        values = task_variables(inputs) | _criterion_variables(criterion)
+        return [*self._fixed, *(turn.strip() for turn in self._filled(values))]
 
     def question(self, inputs: JudgeInput, criterion: Criterion) -> Question:
         """With the points up to which a server can have it cached."""
         if (shared := self._shared.get(inputs)) is None:
             shared = self._shared[inputs] = self._prepare(inputs)
-        values, prefixes = shared
-        points, key = prefixes.points_and_key(inputs, [criterion], samples=1)
-        turns, words = self._filled(values, criterion), list(answers_to(criterion))
+        if self._only_shows_criterion and not (
+            criterion.levels or criterion.path or criterion.weight < 0
+        ):
+            text = in_full(criterion)
+            turns = self._fixed + [turn.replace(_SLOT, text).strip() for turn in shared.turns]
+        else:
+            turns = self.turns(inputs, criterion)
+        points, key = shared.prefixes.points_and_key(inputs, [criterion], samples=1)
+        words = list(answers_to(criterion))
         return Question(turns, words, task=inputs, cache_points=points, prefix_key=key)
 
-    def _filled(self, of_task: dict[str, Any], criterion: Criterion) -> list[str]:
-        values = of_task | _criterion_variables(criterion)
-        return [t if isinstance(t, str) else t.render(values).strip() for t in self._turns]
+    def _filled(self, values: dict[str, Any]) -> list[str]:
+        return [turn if isinstance(turn, str) else turn.render(values) for turn in self._varying]
 
     def _prepare(self, inputs: JudgeInput) -> _Shared:
-        """A task's questions share what those on two unlike criteria do, in whole lines."""
-        values = task_variables(inputs)
-        one, other = ("".join(self._filled(values, criterion)) for criterion in self._unlike)
-        opening = one[: one.rfind("\n", 0, shared_start(one, other)) + 1]
-        fixed = sum(len(str(turn)) for turn in takewhile(lambda t: type(t) is str, self._turns))
-        return values, find_prefixes(opening, inputs, fixed, is_fenced=False)
+        plain = {"criterion": _SLOT, "path": (), "penalty": False, "options": {}}
+        turns, fixed = self._filled(task_variables(inputs) | plain), "".join(self._fixed)
+        # A task's questions are the same up to the line of the criterion.
+        text = fixed + "".join(turn.strip() for turn in turns)
+        opening = text[: text.rfind("\n", 0, max(text.find(_SLOT), 0)) + 1]
+        return _Shared(turns, find_prefixes(opening, inputs, len(fixed), is_fenced=False))

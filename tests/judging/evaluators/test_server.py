@@ -247,6 +247,20 @@ def test_a_prompt_of_ones_own(fake, tmp_path):
     assert fake.requests[0].text == "<response>\nTake 5 mg.\n</response>\nCriterion: Says mg\nSo?"
 
 
+@pytest.mark.parametrize(
+    ("shown", "expected"),
+    [
+        ("{{ criterion | upper }}", "SAYS MG"),
+        ("{% if 'mg' in criterion %}dose{% endif %} {{ criterion }}", "dose Says mg"),
+        ("{% filter replace('mg', 'g') %}{{ criterion }}{% endfilter %}", "Says g"),
+    ],
+)
+def test_a_prompt_may_work_on_the_criterions_text(fake, tmp_path, shown, expected):
+    (path := tmp_path / "own.txt").write_text("{{ response }}\n" + shown)
+    judge(fake, {"judge_prompt": path}).grade("Take 5 mg.", ["Says mg"])
+    assert fake.requests[0].text.endswith(f"</response>\n{expected}")
+
+
 def test_files_are_judged_only_if_they_fit_in_the_prompt(fake, tmp_path):
     (path := tmp_path / "dose.txt").write_text("Take 5 mg daily.")
     assert judge(fake).grade("", ["Says daily"], files=[path]).passed
