@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from statistics import median
 
 from processes import GRADE, HERE, Served, Spent, measure, print_heading, print_row, provider
 from workload import CRITERIA_A_TASK, Workload
@@ -34,6 +35,7 @@ class Trial:
     in_flight: int = IN_FLIGHT
     slow_seconds: int = 0
     verdict_only: bool = False  # and with no cache, as rubric has none
+    repeat: int = 0
 
 
 @dataclass(frozen=True)
@@ -141,11 +143,20 @@ def cpu(bench: Bench) -> Iterator[Row]:
     return cpu_rows(bench, "", [Trial(contender, bench.short) for contender in CONTENDERS], 2)
 
 
-def cpu_rows(bench: Bench, mode: str, trials: list[Trial], times: int) -> Iterator[Row]:
+def cpu_rows(
+    bench: Bench, mode: str, trials: list[Trial], times: int, rounds: int = 1
+) -> Iterator[Row]:
+    """The median of the rounds: on a shared machine, a run can take half as long again."""
     whole, marginal, verdicts = {}, {}, bench.short.verdicts
-    for trial in trials:
-        start_up = bench.run(replace(trial, workload=ONE_TASK)).spent.cpu_seconds
-        seconds = bench.run(trial).spent.cpu_seconds
+    # Contenders take turns, so that a slow spell falls on them all.
+    repeats = {trial: [replace(trial, repeat=n) for n in range(rounds)] for trial in trials}
+    for turn in zip(*repeats.values(), strict=True):
+        for trial in turn:
+            bench.run(replace(trial, workload=ONE_TASK))
+            bench.run(trial)
+    for trial, same in repeats.items():
+        start_up = median(bench.run(replace(t, workload=ONE_TASK)).spent.cpu_seconds for t in same)
+        seconds = median(bench.run(t).spent.cpu_seconds for t in same)
         whole[trial.contender] = 1000 * seconds / verdicts
         marginal[trial.contender] = 1000 * (seconds - start_up) / (verdicts - CRITERIA_A_TASK)
     name = f"{mode}CPU a verdict, whole process, {verdicts:,}"
@@ -195,7 +206,7 @@ def rate_row(
 def verdict_only(bench: Bench) -> Iterator[Row]:
     """rubric has no such mode, so it writes a reason, as it does in the other rows."""
     trials = [Trial("rubric", bench.short), Trial(OURS, bench.short, verdict_only=True)]
-    yield from cpu_rows(bench, "`--verdict-only`: ", trials, 4)
+    yield from cpu_rows(bench, "`--verdict-only`: ", trials, 4, rounds=3)
     name = f"`--verdict-only`: verdicts a second, {IN_FLIGHT_FOR_THROUGHPUT} in flight"
     yield rate_row(bench, name, 0.95, verdict_only=True)
 

@@ -203,7 +203,7 @@ def test_a_verdict_only_probability_is_that_of_the_servers_tokens(verdict_only, 
     assert ran.code == 0, ran.err
     (grade,) = load_grades("grades.jsonl")
     reply = show(grade).verdicts[0].calls[0].reply
-    assert (len(reply.logprobs), grade.usage.output_tokens) == (20, 1)
+    assert (len(reply.logprobs), reply.output_tokens) == (20, 1)
     yes, no = (
         sum(math.exp(log) for token, log in reply.logprobs if token.strip().lower() == word)
         for word in ("yes", "no")
