@@ -51,7 +51,9 @@ def size_of(criterion: Criterion) -> int:
     check = criterion.check if isinstance(criterion.check, str) else ""
     size = len(criterion.text) + len(criterion.id) + len(check) + len(names) + sum(map(len, names))
     more = (criterion.description, criterion.level_descriptions, criterion.when, criterion.metadata)
-    return size + sum(written_size(each, depth=4) for each in more if each)
+    for each in filter(None, more):
+        size += written_size(each, depth=4)
+    return size
 
 
 def leaves_of(item: object) -> list[Criterion]:

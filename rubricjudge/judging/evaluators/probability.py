@@ -166,7 +166,7 @@ class ProbabilityEvaluator:
             criterion.scale[level],
             level=level if criterion.levels else None,
             probability=probability,
-            level_probabilities=shares if criterion.levels else None,
+            level_probabilities=shares,
             reason=reason,
             post_hoc=reason is not None,
         )
@@ -185,7 +185,7 @@ class ProbabilityEvaluator:
         answers = answers_to(criterion)
         shares = _shares(dict(zip(answers, reading.chances, strict=True)))
         by_level = {answers[word]: share for word, share in shares.items()}
-        rounded = {level: round(share, 6) for level, share in by_level.items()}
+        rounded = criterion.levels and {level: round(p, 6) for level, p in by_level.items()}
         # Lowering a penalty's odds would make the judge more lenient still, by missing faults.
         leniency = 1 if criterion.weight < 0 else self._leniency
         return *_by_shares(by_level, criterion.scale, leniency), rounded
