@@ -101,6 +101,22 @@ def completion(model: str, text: str, read: int, cached: int) -> dict[str, Any]:
     }
 
 
+def reply_to(
+    body: dict[str, Any], asked: list[tuple[int, int]], read: int, cached: int
+) -> dict[str, Any]:
+    if body.get("logprobs"):
+        return one_token(body, is_met(*asked[0]), read, cached)
+    schema = body["response_format"]["json_schema"]["schema"]
+    if "verdicts" in schema["properties"]:  # rubricjudge, with several criteria a call
+        [one] = schema["$defs"].values()
+        listed = ({**answer(one, is_met(task, n)), "id": f"c{n + 1}"} for task, n in asked)
+        text = json.dumps({"verdicts": list(listed)})
+    else:
+        [clause] = asked
+        text = json.dumps(answer(schema, is_met(*clause)))
+    return completion(body["model"], text, read, cached)
+
+
 class Provider:
     def __init__(self, latency: float, slow_seconds: float, prefix_cache: bool) -> None:
         self._latency, self._slow_seconds = latency, slow_seconds
@@ -113,36 +129,25 @@ class Provider:
     async def handle(self, request: web.BaseRequest) -> web.Response:
         if request.method == "GET":
             return web.json_response(self.totals())
+        arrival = monotonic()
         body = json.loads(await request.read())
         prompt = prompt_of(body)
-        asked = CLAUSE.findall(prompt)
-        task = asked[0][0]
+        asked = [(int(task), int(criterion)) for task, criterion in CLAUSE.findall(prompt)]
         read = len(prompt) // CHARACTERS_A_TOKEN
         cached = self._cache.characters_held(prompt) // CHARACTERS_A_TOKEN if self._cache else 0
-        await self._think(slow=bool(self._slow_seconds) and int(task) == SLOW_TASK)
+        # Our own work is done within the latency, and not on top of it.
+        response = web.json_response(reply_to(body, asked, read, cached))
+        await self._think(arrival, slow=bool(self._slow_seconds) and asked[0][0] == SLOW_TASK)
         if self._cache:
             self._cache.add(prompt)
         self._totals.update(calls=1, read=read, cached=cached)
-        if body.get("logprobs"):
-            return web.json_response(one_token(body, is_met(*map(int, asked[0])), read, cached))
-        schema = body["response_format"]["json_schema"]["schema"]
-        if "verdicts" in schema["properties"]:  # rubricjudge, with several criteria a call
-            [one] = schema["$defs"].values()
-            listed = (
-                {**answer(one, is_met(int(t), int(n))), "id": f"c{int(n) + 1}"} for t, n in asked
-            )
-            text = json.dumps({"verdicts": list(listed)})
-        else:
-            [(_, criterion)] = asked
-            text = json.dumps(answer(schema, is_met(int(task), int(criterion))))
-        return web.json_response(completion(body["model"], text, read, cached))
+        return response
 
-    async def _think(self, *, slow: bool) -> None:
-        arrival = monotonic()
+    async def _think(self, arrival: float, *, slow: bool) -> None:
         self._first_arrival = self._first_arrival or arrival
         self._in_flight += 1
         self._most_in_flight = max(self._most_in_flight, self._in_flight)
-        await asyncio.sleep(self._slow_seconds if slow else self._latency)
+        await asyncio.sleep(arrival + (self._slow_seconds if slow else self._latency) - monotonic())
         self._in_flight -= 1
         if slow:
             self._slow_arrivals.append(arrival)
