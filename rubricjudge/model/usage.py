@@ -102,4 +102,6 @@ class Price(Frozen):
 
 def add_dollars(first: float | None, second: float | None) -> float | None:
     # Rounding makes a sum independent of the order in which calls came back.
-    return None if first is None or second is None else round(first + second, 12)
+    if first is None or second is None:
+        return None
+    return round(first + second, 12) if second else first

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from time import monotonic
+from typing import NamedTuple
 
 from rubricjudge.backends import faults
 from rubricjudge.backends.calls import Endpoint, Failure, Reply
@@ -21,8 +21,7 @@ _SHORTEST_LOGGED_WAIT = 0.1  # seconds
 _log = logging.getLogger("rubricjudge")
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(NamedTuple):
     """What the pacer knew of a request when it let it go."""
 
     window: int

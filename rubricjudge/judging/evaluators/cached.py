@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from pydantic import ValidationError
@@ -25,8 +25,7 @@ from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Verdict
 
 
-@dataclass(frozen=True)
-class _Asking:
+class _Asking(NamedTuple):
     """A question in flight. Its result is None if the asker was cancelled or stopped early."""
 
     run_state: RunState
