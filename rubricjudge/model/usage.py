@@ -54,7 +54,7 @@ def total(usages: Iterable[Usage]) -> Usage:
     if not (rows := [_COUNTS(usage) for usage in usages]):
         return NOTHING
     *counts, costs, savings = zip(*rows, strict=True)
-    sums = (*map(sum, counts), _all_dollars(costs), _all_dollars(savings))
+    sums: list[Any] = [*map(sum, counts), _all_dollars(costs), _all_dollars(savings)]
     return Usage(**dict(zip(Usage.model_fields, sums, strict=True)))
 
 

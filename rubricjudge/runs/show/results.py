@@ -132,8 +132,14 @@ def as_call(model: str, sent: Sent) -> ModelCall:
     if isinstance(sent, Exchange):
         said = sent.reply
         tokens = said.usage.model_dump(include=set(RawReply.model_fields))
-        words = {"text": said.text, "reasoning": said.reasoning, "logprobs": said.logprobs}
-        reply = RawReply(model=said.model, finish=said.finish, **words, **tokens)
+        reply = RawReply(
+            text=said.text,
+            reasoning=said.reasoning,
+            model=said.model,
+            finish=said.finish,
+            logprobs=[*said.logprobs],
+            **tokens,
+        )
     messages = [dict(message) for message in sent.messages]
     return ModelCall(model=model, messages=messages, params=dict(sent.params), reply=reply)
 
