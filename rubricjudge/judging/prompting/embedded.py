@@ -126,7 +126,8 @@ class ChatPrompt:
             if unknown := sorted(used.difference(_VARIABLES)):
                 cure = suggestion(unknown[0], _VARIABLES)
                 raise InputError(
-                    f"{path}: the embedded judge has no variable {unknown[0]!r}; {cure}"
+                    f"{path}: an embedded or verdict-only judge has no variable {unknown[0]!r}; "
+                    f"{cure}"
                 )
             forms.append(form)
             first_line += turn.count("\n")
