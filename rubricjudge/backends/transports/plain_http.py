@@ -26,7 +26,6 @@ TOO_LARGE = Failure("server", f"its answer is over {LARGEST_ANSWER >> 20} MiB")
 
 _LONGEST_HEAD = 64 * 1024
 _IDLE_SECONDS = 15.0  # After longer, a router on the way may have forgotten the connection.
-_READERS_A_TURN = 2
 _STATUS = re.compile(r"HTTP/1\.([01]) (\d{3})\b")
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -44,34 +43,10 @@ class _Broken(Exception):
         self.failure = failure
 
 
-class _Arrivals:
-    """Wakes a few readers in each turn of the event loop.
-
-    A freed slot's next request goes out a turn later. If a burst of answers were all read in one
-    turn, their slots would idle until the last, go out together, and come back as a burst again.
-    """
-
-    def __init__(self) -> None:
-        self._waiting: deque[asyncio.Future[None]] = deque()
-
-    def add(self, reader: asyncio.Future[None]) -> None:
-        if not self._waiting:
-            reader.get_loop().call_soon(self._wake)
-        self._waiting.append(reader)
-
-    def _wake(self) -> None:
-        for _ in range(min(_READERS_A_TURN, len(self._waiting))):
-            if not (reader := self._waiting.popleft()).done():
-                reader.set_result(None)
-        if self._waiting:
-            reader.get_loop().call_soon(self._wake)
-
-
 class _Connection(asyncio.Protocol):
     """Carries one request at a time."""
 
     def __init__(self) -> None:
-        self._arrivals = _arrivals[os.getpid()]
         self._unread = bytearray()
         self._arrival: asyncio.Future[None] | None = None
         self._received, self._is_closed, self._was_reset = 0, False, False
@@ -154,14 +129,12 @@ class _Connection(asyncio.Protocol):
         await self._arrival
 
     def _wake(self) -> None:
-        if self._arrival:
-            self._arrivals.add(self._arrival)
-            self._arrival = None
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
 
-# By process id, and address: a forked child must leave its parent's sockets alone.
+# By process id and address: a forked child must leave its parent's sockets alone.
 _idle: defaultdict[tuple[int, str, int], deque[_Connection]] = defaultdict(deque)
-_arrivals: defaultdict[int, _Arrivals] = defaultdict(_Arrivals)
 
 
 async def send(url: str, headers: Mapping[str, str], body: bytes | None) -> Response | Failure:
