@@ -1,6 +1,7 @@
 """The messages that go out: making them sendable, and sizing and comparing their text."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import cycle
 from typing import Any
 
@@ -11,12 +12,23 @@ _FRAMING = 16  # tokens around a message
 _ROLES = ("user", "assistant")
 
 
+class PlainChat(list[Message]):
+    """Sendable messages that are all text, and never change, so that no step has to look again."""
+
+    def __init__(self, turns: Sequence[str]) -> None:
+        self.texts = turns if all(map(str.isascii, turns)) else sendable(turns)
+        opening = _opening_messages(tuple(self.texts[:-1]))
+        super().__init__((*opening, {"role": _ROLES[len(opening) % 2], "content": self.texts[-1]}))
+
+
 def sendable(value: Any) -> Any:
     """A copy of messages, with U+FFFD for each lone surrogate, which UTF-8 can't encode."""
     if isinstance(value, str):
         if value.isascii():
             return value
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, PlainChat):
+        return value
     if isinstance(value, (list, tuple)):
         return [sendable(item) for item in value]
     if isinstance(value, (dict, Mapping)):  # dict first: asking an abstract class is slow
@@ -24,19 +36,13 @@ def sendable(value: Any) -> Any:
     return value
 
 
-def sendable_messages(messages: Sequence[Message]) -> list[Message]:
-    """As `sendable`, but a message that is only ASCII text isn't copied. Most are."""
-    return [
-        each
-        if len(each) == 2 and type(text := each.get("content")) is str and text.isascii()
-        else sendable(each)
-        for each in messages
-    ]
-
-
 def as_messages(turns: Sequence[str]) -> list[Message]:
     """From the user's and the model's turns in alternation."""
     return [{"role": role, "content": turn} for role, turn in zip(cycle(_ROLES), turns)]
+
+
+# Many chats differ only in their last turn.
+_opening_messages = lru_cache(maxsize=4)(as_messages)
 
 
 def estimated_tokens(messages: Sequence[Message]) -> int:
@@ -62,13 +68,14 @@ def opening_hashes(text: str, shortest: int) -> list[int]:
     return [hash(text[: shortest << n]) for n in range((len(text) // shortest).bit_length())]
 
 
-def texts(messages: Sequence[Message]) -> list[str]:
-    found: list[str] = []
+def texts(messages: Sequence[Message]) -> Sequence[str]:
+    if isinstance(messages, PlainChat):
+        return messages.texts
+    found = []
     for message in messages:
-        if isinstance(content := message.get("content"), str):
-            found.append(content)
-            continue
+        content = message.get("content")
         for part in content if isinstance(content, list) else [content]:
-            if isinstance(text := part.get("text") if isinstance(part, Mapping) else part, str):
+            text = part.get("text") if isinstance(part, Mapping) else part
+            if isinstance(text, str):
                 found.append(text)
     return found

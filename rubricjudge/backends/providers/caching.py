@@ -1,5 +1,6 @@
 """One client's use of its provider's prefix cache."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from time import monotonic
 from typing import Any
@@ -38,14 +39,14 @@ class PrefixCaching:
     def _monitor(self) -> HitMonitor:
         return HitMonitor(self._endpoint, self._rule, _CURE)
 
-    def prepare(self, request: Request) -> tuple[list[Message], dict[str, Any]]:
+    def prepare(self, request: Request) -> tuple[Sequence[Message], dict[str, Any]]:
         """The messages with any markers, and the parameters that go with them."""
         params = cache_params(request, self._rule, self._endpoint.params)
         return marked_messages(request, self._rule), params
 
     def observe(self, request: Request, sent_at: float, reply: Reply) -> None:
         """Called with each completion of a request that went out at the `monotonic` time given."""
-        if not self._monitor.is_watching:
+        if not (self._monitor.is_watching and self._monitor.could_count(request, reply.usage)):
             return
         held, now = 0, monotonic()
         for key, length in prefix_hashes(request, self._rule).items():

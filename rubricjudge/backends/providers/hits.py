@@ -4,9 +4,7 @@ import logging
 from collections import deque
 
 from rubricjudge.backends.calls import Endpoint, Request
-from rubricjudge.backends.messages import (
-    joined_text,
-)
+from rubricjudge.backends.messages import characters_in, joined_text
 from rubricjudge.backends.providers.markers import cacheable_points, routing_key
 from rubricjudge.backends.providers.models import CacheRule
 from rubricjudge.backends.providers.prices import cache_discount
@@ -42,6 +40,11 @@ class HitMonitor:
         self._reported: deque[int] = deque(maxlen=_RECENT_CALLS)
         # Without a lower price for cached input, as on one's own server, a miss costs nothing.
         self.is_watching = cache_discount(endpoint) > 0
+
+    def could_count(self, request: Request, usage: Usage) -> bool:
+        """Whether even its longest prefix is large enough for `record` to expect a hit."""
+        longest = max(request.cache_points, default=0) / (characters_in(request.messages) or 1)
+        return usage.input_tokens * longest >= _MARGIN * self._rule.smallest_prefix
 
     def record(self, held: int, characters: int, usage: Usage) -> bool:
         """`held` of the prompt's `characters` should have been cached. True for a clear miss."""

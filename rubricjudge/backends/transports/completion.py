@@ -5,17 +5,25 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
+
+from pydantic_core import from_json
 
 from rubricjudge.backends.calls import FINISHES, Endpoint, Failure, Reply
 from rubricjudge.backends.providers.usage import openai_usage
 
 _STREAM = re.compile(r"\s*(data|event|id|retry)?:")
+_TOKEN, _LOGPROB = itemgetter("token"), itemgetter("logprob")
 _TEXTS = ("content", "refusal", "reasoning_content", "reasoning")
 
 
-def read_answer(text: str, endpoint: Endpoint) -> Reply | Failure:
+def read_answer(body: bytes, endpoint: Endpoint) -> Reply | Failure:
     """The body of an answer with status 200. Some servers stream, whatever they are asked."""
+    try:
+        return read_completion(from_json(body), endpoint)
+    except ValueError:  # The slower parser also takes broken Unicode.
+        text = body.decode("utf-8-sig", "replace")
     try:
         return read_completion(_joined(text) if _STREAM.match(text) else json.loads(text), endpoint)
     except (ValueError, RecursionError, AttributeError, LookupError, TypeError):
@@ -60,11 +68,11 @@ def first_logprobs(given: Any) -> Sequence[tuple[str, float]]:
     if not given:
         return ()
     try:
-        # JSON has no minus infinity, so some servers write null.
-        return [
-            (str(each["token"]), -math.inf if each["logprob"] is None else float(each["logprob"]))
-            for each in given["content"][0]["top_logprobs"]
-        ]
+        listed = given["content"][0]["top_logprobs"]
+        logs = [*map(_LOGPROB, listed)]
+        if None in logs:  # JSON has no minus infinity, so some servers write null.
+            logs = [-math.inf if log is None else log for log in logs]
+        return tuple(zip(map(str, map(_TOKEN, listed)), map(float, logs), strict=True))
     except (LookupError, TypeError, ValueError, OverflowError):
         return ()
 
