@@ -1,4 +1,4 @@
-"""One request to an OpenAI-compatible server, without litellm.
+"""One request to an OpenAI-compatible server, on aiohttp alone.
 
 litellm takes seconds to import and about 10 ms of CPU a call, which would cap a local server.
 """
@@ -16,7 +16,7 @@ from rubricjudge.backends.providers.prices import price_for
 from rubricjudge.backends.providers.table import bare_name
 from rubricjudge.backends.secrets import basic_token, public_url, url_query
 from rubricjudge.backends.transports.completion import read_answer
-from rubricjudge.backends.transports.http import needs_aiohttp, request
+from rubricjudge.backends.transports.http import request
 from rubricjudge.backends.transports.ollama import OllamaWindow
 from rubricjudge.model.chat.parts import Message
 
@@ -36,8 +36,7 @@ class DirectTransport:
         self._answered_by: str | None = None
 
     def load(self) -> None:
-        if needs_aiohttp(self._url):
-            import_module("aiohttp")
+        import_module("aiohttp")
         price_for(self._endpoint)
 
     async def send(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Reply | Failure:

@@ -239,7 +239,7 @@ def test_criteria_are_read_together_unless_one_may_spare_the_rest(
 ):
     sizes = []
 
-    def refusing(questions):
+    def refusing(questions, **_):
         sizes.append(len(questions))
         return [Answer([0.1, 0.9], Usage())] * len(questions)
 
@@ -252,7 +252,7 @@ def test_criteria_are_read_together_unless_one_may_spare_the_rest(
 def test_one_task_is_finished_before_the_next_is_read(model, monkeypatch):
     read = []
 
-    def refusing(questions):
+    def refusing(questions, **_):
         read.append(re.search(r"answer \d", questions[0].turns[-1])[0])
         return [Answer([0.1, 0.9], Usage())] * len(questions)
 

@@ -22,7 +22,7 @@ from rubricjudge.backends.calls import CallFailed, Request, Unreadable
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import as_finished, blocking
 from rubricjudge.judging.config import JudgeConfig, provider_of
-from rubricjudge.judging.evaluators.chat import endpoint_settings
+from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.judging.judge import Judge
 from rubricjudge.judging.prompting.template import bundled_prompt
 from rubricjudge.model.base import brief
