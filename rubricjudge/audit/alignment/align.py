@@ -46,7 +46,8 @@ def align(
 
     Raises:
         InputError: If a source can't be read, the judge is a cascade, or there are fewer than 30
-            labelled pairs or 5 groups, or the labels are all alike.
+            labelled pairs or 5 groups, or the labels are all alike; or, before any call, if no
+            method can apply to this judge and these labels.
         RunStopped: On a fault that would fail every call, such as a refused key.
 
     Example:

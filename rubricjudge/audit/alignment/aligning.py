@@ -15,7 +15,7 @@ from rubricjudge.audit.alignment.probing import Probing
 from rubricjudge.audit.alignment.results import Alignment, Trial
 from rubricjudge.audit.alignment.selection import Choice
 from rubricjudge.audit.alignment.states import read_states
-from rubricjudge.audit.alignment.teaching.teacher import Teaching
+from rubricjudge.audit.alignment.teaching.teacher import Teacher, Teaching
 from rubricjudge.audit.labels.join import join_labels, place_of
 from rubricjudge.audit.labels.picked import without_picked
 from rubricjudge.audit.labels.values import condition_id
@@ -42,15 +42,18 @@ def aligned(
     if given.kind == "cascade":
         raise InputError(NO_FIT_FOR_A_CASCADE.replace("fit its", "align its"))
     plain = given.changed(lambda part: part.with_options(fit=None, probe=None))
-    tasks, labels, warnings = _checked(tasks, labels, plain)
+    unjudged, labels, warnings = _checked(tasks, labels, plain)
+    tasks = _to_judge(unjudged, plain)
     with _for_learning(plain) as grading.config:
         teacher = teaching.teacher(grading)
-        methods = _methods(grading, tasks)
+        if not (methods := _methods(grading, tasks)):
+            _validate_teachable(teacher, unjudged)
         every = labelled_pairs(grading.grade(grading.config, tasks), labels)
         pairs = _with_verdicts(every, warnings)
         methods += teacher.methods(pairs) if teacher else []
         choice, after, fold_of = selection.cross_validated(methods, pairs)
-    warnings += teacher.warnings if teacher else []
+    warnings += teacher.warnings() if teacher else []
+    given_verdicts = [*(p.verdict for p in every), *(teacher.failed if teacher else ())]
     both = selection.known_in_both(pairs, after)
     if not both:
         raise InputError("no held-out pair got a verdict; run `rubricjudge grade` to see why")
@@ -73,7 +76,7 @@ def aligned(
         kept=kept,
         tried=_trials(choice),
         pairs=len(pairs),
-        failures=sum(v.status == "error" for v in (*(p.verdict for p in every), *after.values())),
+        failures=sum(v.status == "error" for v in (*given_verdicts, *after.values())),
         overall=overall,
         by_criterion=criteria,
         penalties=penalties,
@@ -85,8 +88,8 @@ def aligned(
 
 def _checked(
     tasks: Sequence[Task], labels: Sequence[Label], config: JudgeConfig
-) -> tuple[list[Task], list[Label], list[str]]:
-    """The tasks and labels to learn from, and warnings. Too few are refused before any call."""
+) -> tuple[list[Labelled], list[Label], list[str]]:
+    """The pairs and labels to learn from, and warnings. Too few are refused before any call."""
     labels, warnings = without_picked(labels, "what the judge learns")
     unasked = [
         make_grade(task, [Verdict(id=c.id, status="skipped") for c in task.rubric], judge={})
@@ -103,7 +106,7 @@ def _checked(
         why = "code checks the criterion or raters say that it doesn't apply"
         warnings.append(f"left out {counted(others, 'pair')} with nothing to teach, as {why}")
     _validate_enough(pairs, "are labelled", "label more with  rubricjudge label GRADES")
-    return _to_judge(pairs, config), labels, warnings
+    return pairs, labels, warnings
 
 
 def _to_judge(pairs: Sequence[Labelled], config: JudgeConfig) -> list[Task]:
@@ -126,6 +129,15 @@ def _validate_enough(pairs: Sequence[Labelled], that: str, cure: str) -> None:
         )
     if len({pair.is_met for pair in pairs} - {None}) < 2:
         raise InputError("the labels are all met or all unmet; a judge needs some of each to learn")
+
+
+def _validate_teachable(teacher: Teacher | None, pairs: Sequence[Labelled]) -> None:
+    """For a judge that only lessons could improve, so that no call is paid for in vain."""
+    if why_not := teacher.why_pointless(pairs) if teacher else "lessons are turned off":
+        raise InputError(
+            f"there is nothing to try, so no call was made: {why_not}. To try a calibration, "
+            "have the judge give probabilities, with --verdict-only or --samples 3"
+        )
 
 
 def _with_verdicts(every: Sequence[Labelled], warnings: list[str]) -> list[Labelled]:

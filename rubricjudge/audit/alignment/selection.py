@@ -76,10 +76,15 @@ def cross_validated(
             held_out |= choose(methods, learnt_from).verdicts(checked_on)
             fold_of |= dict.fromkeys((pair.key for pair in checked_on), number)
         return choose(methods, pairs), held_out, fold_of
-    learnt_from, checked_on = folds(pairs, _PARTS_WITH_CALLS)[0]
+    learnt_from, checked_on = one_split(pairs)
     choice = choose(methods, learnt_from)
     fold_of = {pair.key: 1 for pair in pairs} | {pair.key: 0 for pair in checked_on}
     return _refitted(choice, methods, pairs), choice.verdicts(checked_on), fold_of
+
+
+def one_split(pairs: Sequence[Labelled]) -> tuple[list[Labelled], list[Labelled]]:
+    """The pairs that a method which makes calls learns from, and those held out."""
+    return folds(pairs, _PARTS_WITH_CALLS)[0]
 
 
 def _refitted(choice: Choice, methods: Sequence[Method], pairs: Sequence[Labelled]) -> Choice:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from jinja2 import Environment, StrictUndefined, Template
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from rubricjudge.display.text import counted
 from rubricjudge.judging.fit import criterion_name, plain_name
@@ -59,6 +59,13 @@ class Lesson(Frozen):
     notes: tuple[str, ...] = ()
     examples: tuple[LessonExample, ...] = ()
 
+    @model_validator(mode="before")
+    @classmethod
+    def _validate_shape(cls, given: object) -> object:
+        if not isinstance(given, Mapping) or given.keys() - cls.model_fields.keys():
+            raise ValueError('should look like {"notes": ["..."], "examples": [{...}]}')
+        return given
+
     @field_validator("notes", mode="before")
     @classmethod
     def _one_note_or_many(cls, notes: object) -> object:
@@ -93,7 +100,8 @@ class Lessons:
         for task in tasks:
             for criterion in task.rubric if self._texts else ():
                 self._validate_verdicts(criterion, task)
-                self._unmatched.pop(criterion_name(criterion), None)
+                if not criterion.check:  # Code reads no lesson.
+                    self._unmatched.pop(criterion_name(criterion), None)
                 self._unmatched.pop(plain_name(criterion.when or ""), None)
             yield task
         unmatched, self._unmatched = list(self._unmatched), {}
@@ -101,9 +109,9 @@ class Lessons:
             more = ["..."] * (len(unmatched) > _MOST_LISTED)
             names = [*map(brief, unmatched[:_MOST_LISTED]), *more]
             warn(
-                f"the judge has {counted(len(unmatched), 'lesson')} for no criterion of these "
-                f"tasks ({', '.join(names)}); if a criterion was reworded, give its lesson the "
-                "new text, or delete the lesson"
+                f"the judge has {counted(len(unmatched), 'lesson')} for no criterion that it is "
+                f"asked in these tasks ({', '.join(names)}); if a criterion was reworded, give its "
+                "lesson the new text, or delete the lesson"
             )
 
     def _validate_verdicts(self, criterion: Criterion, task: Task) -> None:

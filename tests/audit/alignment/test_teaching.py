@@ -15,9 +15,11 @@ import pytest
 from rubricjudge import Criterion, InputError, Judge, RunStopped, Task, Verdict
 from rubricjudge.audit import Label, align
 from rubricjudge.audit.alignment.folds import Labelled
+from rubricjudge.audit.alignment.teaching import teacher
 from rubricjudge.audit.alignment.teaching.cases import Draft, halves, worked_examples
 from rubricjudge.audit.alignment.teaching.keeping import Change, cross_validated, why_not_kept
 from rubricjudge.audit.alignment.teaching.writer import writer_for
+from rubricjudge.model.hashing import digest
 from rubricjudge.model.verdict import Fault
 from rubricjudge.testing import FakeJudge, FakeReply
 from tests import ROOT
@@ -195,6 +197,29 @@ def test_one_budget_bounds_it_and_what_was_learnt_is_measured(
     assert any("--max-cost ran short" in warning for warning in found.warnings) == is_short
 
 
+def test_money_for_the_held_out_pairs_is_kept_back_only_once(fake, model):
+    fake.script = _billed(model)
+    judge = fake.judge(options={**PRICE, "max_cost": 0.34})
+    found = align(*labelled(rubric=(FRUIT, "Has a fruit")), judge)
+    # Each of the 144 pairs is judged without examples and with them.
+    assert (len(fake.requests), len(lessons_of(found)), found.warnings) == (288, 2, [])
+
+
+def test_a_writers_own_limit_holds_for_a_judge_with_none(fake, model):
+    model.reads_examples = False
+    writer = fake.judge(options={**PRICE, "max_cost": 1e-6})
+    found = align(*labelled(), fake.judge(), notes_model=writer)
+    assert not writes(fake) and "ran short while learning notes" in found.warnings[0]
+
+
+def test_without_gepa_the_first_notes_stay(fake, model, monkeypatch):
+    monkeypatch.setattr(teacher, "find_spec", lambda name: None)
+    model.reads_examples, model.per_call = False, 1
+    found = align(*labelled(), fake.judge())
+    assert lessons_of(found)[FRUIT].notes == ("rhubarb is not one",)
+    assert "gepa isn't installed" in str(found.notes)
+
+
 def test_short_runs_go_on_from_the_cache(fake, model):
     model.reads_examples, model.per_call = False, 1
     fake.script = _billed(model)
@@ -212,6 +237,8 @@ def test_a_lesson_that_makes_the_judge_fail_is_not_kept(fake, model):
     model.fault = fault
     found = align(*labelled(), fake.judge(), rounds=0)
     assert found.kept is None and "left 12 of 48 pairs with no verdict" in str(found.notes)
+    # The apples: 12 with examples, and 6 with notes. "Nothing helped" mustn't hide them.
+    assert found.failures == 18 and "failed on 18 verdicts while lessons" in found.warnings[0]
 
 
 def test_a_failure_never_becomes_an_example_or_a_case(fake, model):
@@ -241,12 +268,45 @@ def test_a_writers_refused_key_stops_the_run_even_inside_gepa(fake, model):
     assert len(writes(fake)) == 2
 
 
-def test_criteria_that_never_repeat_get_no_lesson_and_no_call(fake):
-    tasks, labels = labelled(40)
-    tasks = [Task(**{**dict(t), "rubric": [f"{FRUIT} in {t.id}"]}) for t in tasks]
-    found = align(tasks, labels, fake.judge())
-    assert len(fake.requests) == 40
-    assert re.search("40 criteria .* a criterion that repeats", found.tried[0].why_not)
+@pytest.mark.parametrize(
+    ("repeats", "settings", "lessons", "said"),
+    [
+        (1, {}, True, "72 criteria .* a criterion that repeats"),
+        (8, {}, True, "9 criteria .* fewer than 8 labels"),  # once a third is held out
+        (72, {"criteria_per_call": "all"}, True, "give --criteria-per-call 1"),
+        (72, {"options": {"lessons": {f"{FRUIT} 0": {"notes": "Mine."}}}}, True, "lesson already"),
+        (72, {}, False, "lessons are turned off"),
+    ],
+)
+def test_a_judge_with_nothing_to_try_is_not_called(fake, repeats, settings, lessons, said):
+    tasks, labels = labelled()
+    tasks = [
+        Task(id=t.id, response=t.response, rubric=[f"{FRUIT} {n // repeats}"], group=n % 24)
+        for n, t in enumerate(tasks)
+    ]
+    with pytest.raises(InputError, match=f"nothing to try.* {said}.* --verdict-only"):
+        align(tasks, labels, fake.judge(**settings), lessons=lessons)
+    assert not fake.requests
+
+
+def test_being_asked_alone_is_not_taken_for_a_lessons_gain():
+    def script(request):
+        is_alone = len(request.criteria) == 1
+        server.decide = lambda said, text: text == DISH or IS_FRUIT[said.split()[-1]] == is_alone
+
+    with FakeJudge(script=script) as server:
+        judge = server.judge(criteria_per_call="all", options={"samples": 2})
+        found = align(*labelled(40, (FRUIT, DISH)), judge)
+    assert not lessons_of(found) and "--criteria-per-call 1" in found.tried[-1].why_not
+
+
+def test_no_lesson_names_a_level_that_a_held_out_task_lacks(fake):
+    tasks, labels = labelled()
+    held_out = min((task.group for task in tasks), key=digest)
+    graded = [Criterion(FRUIT, levels={"no": 0, "yes": 1})]
+    tasks = [Task(**{**dict(t), "rubric": graded}) if t.group == held_out else t for t in tasks]
+    with pytest.raises(InputError, match="whose levels differ between tasks"):
+        align(tasks, labels, fake.judge())
 
 
 def test_a_lesson_that_is_there_already_stays_as_it_is(fake):
@@ -286,8 +346,7 @@ def test_the_command(fake, model, cli, write_jsonl):
     Path("labels.csv").write_text("\n".join(["task_id,criterion,label,reason", *rows]))
     words = ["align", source, "--labels", "labels.csv", "-o", "judge.json"]
     words += ["--model", "small", "--base-url", fake.url]
-    assert cli(*words, "--no-lessons", "--json").json["kept"] is None
-    assert len(fake.requests) == 72
+    assert "nothing to try" in cli(*words, "--no-lessons").err and not fake.requests
     assert "Kept the notes" in cli(*words, "--notes-model", "large").out
     assert {request.model for request in writes(fake)} == {"large"}
     saved = json.loads(Path("judge.json").read_text())["options"]["lessons"]
@@ -379,4 +438,4 @@ def test_an_example_has_the_majoritys_level_and_no_dissenters_comment():
 def test_a_stale_lesson_is_reported_when_aligning_too(fake):
     judge = fake.judge(options={"lessons": {"Names fruit": {"notes": "Old."}}})
     with pytest.warns(UserWarning, match="1 lesson for no criterion"):
-        align(*labelled(), judge, lessons=False)
+        align(*labelled(), judge)

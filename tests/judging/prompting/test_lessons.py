@@ -164,6 +164,17 @@ def test_bad_lessons_are_refused_before_any_call(fake):
     assert not fake.requests
 
 
+@pytest.mark.parametrize("lesson", [NOTE, [NOTE], {"note": NOTE}])
+def test_a_misshapen_lesson_is_named_with_the_cure(fake, lesson):
+    with pytest.raises(InputError, match=r'Names apple.* should look like \{"notes"'):
+        fake.judge(options={"lessons": {"Names apple": lesson}})
+
+
+def test_a_lesson_for_a_criterion_that_code_checks_is_reported(fake):
+    with pytest.warns(InputWarning, match="1 lesson for no criterion that it is asked"):
+        fake.judge(options=lessons()).grade("apple", [Criterion("Names apple", check=str.islower)])
+
+
 def test_a_fit_notices_them(fake):
     options = ({}, lessons("A"), lessons("B"))
     assert len({fingerprint(fake.judge(options=o).grader().settings) for o in options}) == 3

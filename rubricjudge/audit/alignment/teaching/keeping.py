@@ -31,7 +31,7 @@ def why_not_kept(changes: Sequence[Change]) -> str | None:
         error = next((f": {e.after.error.message}" for e in changes if e.after.error), "")
         return f"left {unknown} of {len(changes)} pairs with no verdict{error}"
     pairs = [each.pair for each in known]
-    before, after = ([v.value == 1 for v in side] for side in _sides(known))
+    before, after = [e.before.value == 1 for e in known], [e.after.value == 1 for e in known]
     labels = [pair.is_met for pair in pairs]
     mended = sum(b != a == label for b, a, label in zip(before, after, labels, strict=True))
     broken = sum(a != b == label for b, a, label in zip(before, after, labels, strict=True))
@@ -53,10 +53,6 @@ def cross_validated(changes: Sequence[Change]) -> list[Change]:
     groups = {each.pair.group for each in changes}
     kept = {g for g in groups if not why_not_kept([e for e in changes if e.pair.group != g])}
     return [each for each in changes if each.pair.group in kept]
-
-
-def _sides(changes: Sequence[Change]) -> tuple[list[Verdict], list[Verdict]]:
-    return [each.before for each in changes], [each.after for each in changes]
 
 
 def _faults_found(pairs: Sequence[Labelled], is_met: Sequence[bool]) -> int:

@@ -18,11 +18,11 @@ class Progress:
     """`kept` is the best draft so far, and `verdicts` are the judge's with it.
 
     `trial` has a new verdict only where other groups showed that a change helps. `first_notes`
-    are where GEPA starts. `reserve` is for the criterion's held-out pairs.
+    are where GEPA starts. `reserve` is the money for judging `held_out`, whose labels aren't read.
     """
 
-    def __init__(self, pairs: Sequence[Labelled]) -> None:
-        self.name, self.pairs = pairs[0].name, pairs
+    def __init__(self, pairs: Sequence[Labelled], held_out: Sequence[Labelled]) -> None:
+        self.name, self.pairs, self.held_out = pairs[0].name, pairs, held_out
         self.kept = Draft()
         self.verdicts = {pair.key: pair.verdict for pair in pairs}
         self.trial = dict(self.verdicts)
@@ -54,14 +54,17 @@ class Progress:
         self.trial |= {e.pair.key: e.after for e in counted if e.after.value is not None}
 
 
-def why_unteachable(pairs: Sequence[Labelled]) -> str | None:
-    """What one criterion's pairs lack, as the end of "no lesson for 3 criteria ..."."""
+def why_unteachable(pairs: Sequence[Labelled], every: Sequence[Labelled]) -> str | None:
+    """What one criterion's pairs lack, as the end of "nothing is learnt for 3 criteria ...".
+
+    `every` has those held out too: the saved judge refuses a task that lacks an example's level.
+    """
     if len(pairs) < FEWEST_LABELS or len({pair.group for pair in pairs}) < _FEWEST_GROUPS:
         return (
             f"with fewer than {FEWEST_LABELS} labels on {_FEWEST_GROUPS} tasks or groups to learn "
             "from, as a lesson only serves a criterion that repeats"
         )
-    if any(pair.criterion.scale != pairs[0].criterion.scale for pair in pairs):
+    if any(pair.criterion.scale != pairs[0].criterion.scale for pair in every):
         return "whose levels differ between tasks"
     if sum(map(disagrees, pairs)) < _FEWEST_DISAGREEMENTS:
         return f"on which the judge and the raters differ fewer than {_FEWEST_DISAGREEMENTS} times"

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 
 from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.methods import Learnt, Method
+from rubricjudge.audit.alignment.selection import one_split
 from rubricjudge.audit.alignment.teaching import trying
 from rubricjudge.audit.alignment.teaching.cases import (
     LONGEST_EXAMPLE,
@@ -23,7 +25,6 @@ from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.backends.calls import CallFailed
 from rubricjudge.backends.providers.prices import price_for
 from rubricjudge.display.text import counted
-from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.fit import plain_name
 from rubricjudge.judging.judge import Judge
 from rubricjudge.model.base import brief
@@ -35,13 +36,16 @@ ROUNDS = 4
 
 _OUT_OF_MONEY = (
     "--max-cost ran short while learning {step} for {criterion}, so no more was tried. What had "
-    "helped by then is measured on the labels held out. The calls so far are cached: run again, "
-    "or with more, to go on from there"
+    "helped by then is measured on the labels held out. Unless the cache is off, running again "
+    "goes on from there"
 )
-_NO_LIMIT = (
-    "Notes weren't improved with GEPA, as the model has a price and there is no limit: give "
-    "--max-cost or --rounds."
+_NO_LIMIT = "the model has a price and there is no limit: give --max-cost or --rounds"
+_NO_GEPA = "the package gepa isn't installed; it needs Python 3.14 or older"
+# Alone in its call, a criterion can do better with no lesson, and the saved judge would lose that.
+_SEVERAL_A_CALL = (
+    "lessons can't be measured with several criteria a call; give --criteria-per-call 1"
 )
+_HAS_ONE = "with a lesson already; delete it from the judge file to learn it again"
 
 
 @dataclass(frozen=True)
@@ -58,12 +62,13 @@ class Teaching:
 
     def teacher(self, grading: Grading) -> "Teacher | None":
         """None if no lessons are to be learnt. It makes no call."""
-        if self.lessons and _takes_lessons(grading.config):
+        kinds = {part.kind for part in grading.config.parts()}
+        if self.lessons and kinds <= {"chat", "function", "panel"}:
             return Teacher(grading, self)
         if self.notes_model is not None or self.rounds is not None:
             raise InputError(
                 "--notes-model and --rounds are for lessons, which are learnt only for chat "
-                "models with no fit inside, and not with --no-lessons; leave them out"
+                "models and their panels, and not with --no-lessons; leave them out"
             )
         return None
 
@@ -78,7 +83,8 @@ class _Method:
 class Teacher:
     """Teaches one criterion at a time, the one with the most disagreements first.
 
-    `notes` and `warnings` are for the report, whichever method is kept.
+    `notes` are for the report, whichever method is kept. `failed` has the verdicts that the judge
+    failed to give while a draft was checked.
     """
 
     def __init__(self, grading: Grading, teaching: Teaching) -> None:
@@ -86,32 +92,41 @@ class Teacher:
         self._writer = NotesWriter(writer_for(self._config, teaching.notes_model), grading)
         endpoints = [self._writer.endpoint, *(leaf.endpoint() for leaf in self._config.leaves())]
         costs_money = any(price and price.at_most(1, 1) for price in map(price_for, endpoints))
-        self._lacks_limit = costs_money and not grading.budget and teaching.rounds is None
+        lacks_limit = costs_money and not grading.budget and teaching.rounds is None
+        self._why_no_search = _NO_LIMIT if lacks_limit else None if find_spec("gepa") else _NO_GEPA
         self._rounds = ROUNDS if teaching.rounds is None else teaching.rounds
-        self._every: Sequence[Labelled] = ()
-        self._held_out: dict[str, list[Labelled]] = {}
         self._criteria: list[Progress] = []
         self._is_out_of_money = False
+        self._warnings: list[str] = []
         self.notes: list[str] = []
-        self.warnings: list[str] = []
+        self.failed: list[Verdict] = []
+
+    def why_pointless(self, unjudged: Sequence[Labelled]) -> str | None:
+        """Why no lesson could be learnt from these labels, even by a judge that is always wrong."""
+        wrong = [
+            replace(pair, verdict=Verdict.of_value(pair.criterion.id, float(not pair.is_met)))
+            for pair in unjudged
+        ]
+        teachable, why_not = self._teachable(wrong)
+        return None if teachable else "; ".join(why_not)
 
     def methods(self, pairs: Sequence[Labelled]) -> list[Method]:
-        """They learn once, in this order, from a part of `pairs`. The rest is taken as held out."""
-        self._every = pairs
-        teachable, why_not = self._teachable(pairs)
-        if not teachable:  # Then other methods needn't give up cross-validation for these.
+        """They learn once, in this order, from the first part of `one_split(pairs)`."""
+        self._criteria, why_not = self._teachable(pairs)
+        if not self._criteria:  # Then other methods needn't give up cross-validation for these.
             return [_Method(f"{EXAMPLES} and {NOTES}", False, lambda _: "; ".join(why_not))]
+        self.notes += [f"{line[0].upper()}{line[1:]}." for line in why_not]
         return [_Method(EXAMPLES, True, self._examples), _Method(NOTES, True, self._notes)]
 
-    def _examples(self, pairs: Sequence[Labelled]) -> Learnt | str:
-        given = {pair.key for pair in pairs}
-        self._held_out = _by_criterion([pair for pair in self._every if pair.key not in given])
-        self._criteria, why_not = self._teachable(pairs)
-        self.notes += [f"{line[0].upper()}{line[1:]}." for line in why_not]
-        if self._criteria and any(leaf.criteria_per_call != 1 for leaf in self._config.leaves()):
-            self.notes.append(
-                "Lessons were tried with one criterion a call, which may itself change verdicts."
+    def warnings(self) -> Iterator[str]:
+        yield from self._warnings
+        if self.failed and (error := self.failed[0].error):
+            yield (
+                f"the judge failed on {counted(len(self.failed), 'verdict')} while lessons were "
+                f"tried, so one that helps may have been missed (first: {error.message})"
             )
+
+    def _examples(self, pairs: Sequence[Labelled]) -> Learnt | str:
         return self._learnt(pairs, self._for_each(self._criteria, EXAMPLES, self._try_examples))
 
     def _notes(self, pairs: Sequence[Labelled]) -> Learnt | str:
@@ -121,8 +136,8 @@ class Teacher:
             return "not tried, as too few disagreements are left"
         helped = self._for_each(with_room, NOTES, self._try_notes)
         with_notes = [each for each in with_room if each.first_notes and each.has_room]
-        if self._lacks_limit:
-            self.notes += [_NO_LIMIT] if with_notes else []
+        if with_notes and self._rounds and self._why_no_search:
+            self.notes.append(f"Notes weren't improved with GEPA, as {self._why_no_search}.")
         elif self._rounds:
             helped += self._for_each(with_notes, "notes from GEPA", self._try_improved_notes)
         return self._learnt(pairs, helped)
@@ -153,9 +168,9 @@ class Teacher:
         """Keep the draft if it helps on these pairs; else say why not."""
         grades = trying.graded(self._grading, pairs, draft)
         changes = progress.changes(pairs, [grade.verdicts[0] for grade in grades])
+        self.failed += [each.after for each in changes if each.after.error]
         if not (why_not := why_not_kept(changes)):
-            held_out = self._held_out.get(progress.name, ())
-            reserve = trying.reserve_for(self._grading, held_out, draft, grades)
+            reserve = trying.reserve_for(self._grading, progress.held_out, draft, grades)
             others = [each.reserve for each in self._criteria if each is not progress]
             trying.validate_affordable(self._grading, trying.total([*others, reserve]))
             progress.keep(draft, changes, reserve)
@@ -174,10 +189,10 @@ class Teacher:
                     why_not = attempt(progress)
             except OutOfMoney:
                 self._is_out_of_money = True
-                self.warnings.append(_OUT_OF_MONEY.format(step=step, criterion=name))
+                self._warnings.append(_OUT_OF_MONEY.format(step=step, criterion=name))
                 break
             except CallFailed as failure:
-                self.warnings.append(f"no {step} could be written for {name}: {failure}")
+                self._warnings.append(f"no {step} could be written for {name}: {failure}")
                 continue
             if why_not:
                 others.append(f"{name} (they {why_not})")
@@ -191,7 +206,7 @@ class Teacher:
         if not helped:
             if self._is_out_of_money:
                 return "--max-cost ran short before they helped any criterion"
-            return "they helped no criterion" if self._criteria else "no criterion can be taught"
+            return "they helped no criterion"
         options = self._config.options
         drafts = {each.name: each.kept for each in self._criteria if each.kept != Draft()}
         lessons = {name: draft.lesson(options.show_prompt) for name, draft in drafts.items()}
@@ -210,26 +225,22 @@ class Teacher:
 
     def _teachable(self, pairs: Sequence[Labelled]) -> tuple[list[Progress], list[str]]:
         """The criteria that can be taught, and why the others can't."""
+        if any(leaf.criteria_per_call != 1 for leaf in self._config.leaves()):
+            return [], [_SEVERAL_A_CALL]
         taught = set(map(plain_name, self._config.options.lessons))
+        learnt_from, held_out = map(_by_criterion, one_split(pairs))
         found, others = [], defaultdict(list)
-        for name, own in _by_criterion(pairs).items():
-            decided = [p for p in own if p.verdict.value is not None and p.is_met is not None]
-            has_one = "with a lesson already; delete it from the judge file to learn it again"
-            if why_not := has_one if name in taught else why_unteachable(decided):
+        for name, every in _by_criterion(pairs).items():
+            decided = [p for p in learnt_from[name] if None not in (p.verdict.value, p.is_met)]
+            if why_not := _HAS_ONE if name in taught else why_unteachable(decided, every):
                 others[why_not].append(name)
             else:
-                found.append(Progress(decided))
+                found.append(Progress(decided, held_out[name]))
         found.sort(key=lambda each: -sum(map(disagrees, each.pairs)))
         return found, list(_reasons(others))
 
 
-def _takes_lessons(config: JudgeConfig) -> bool:
-    """A member's fit, or a cascade's confidence, was learnt for a prompt without them."""
-    kinds = ("chat", "function", "panel")
-    return all(part.kind in kinds and not part.options.fit for part in config.parts())
-
-
-def _by_criterion(pairs: Sequence[Labelled]) -> dict[str, list[Labelled]]:
+def _by_criterion(pairs: Sequence[Labelled]) -> defaultdict[str, list[Labelled]]:
     found = defaultdict(list)
     for pair in pairs:
         found[pair.name].append(pair)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import inf
 from statistics import fmean
 from typing import NamedTuple
 
 from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.teaching.cases import Draft
+from rubricjudge.backends.budget import Budget
 from rubricjudge.judging.prompting.lessons import Lessons
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunStopped
@@ -71,16 +73,16 @@ def reserve_for(
 
 
 def validate_affordable(grading: Grading, dollars: float) -> None:
-    if grading.budget and dollars and grading.budget.spent + dollars > grading.budget.limit:
+    """Against the whole limit: inside `keeping_back`, the budget's own is already lower."""
+    limit = grading.config.options.max_cost
+    if grading.budget and limit and dollars and grading.budget.spent + dollars > limit:
         raise OutOfMoney
 
 
 @contextmanager
 def keeping_back(grading: Grading, dollars: float) -> Iterator[None]:
     """Raises `OutOfMoney` if the block wants more than the rest. The run can then go on."""
-    if (budget := grading.budget) is None:
-        yield
-        return
+    budget = grading.budget or Budget(inf)  # The writer of notes may still have a limit.
     limit = budget.limit
     budget.limit -= dollars
     try:

@@ -17,6 +17,7 @@ from rubricjudge.audit.alignment.teaching.cases import (
     most_telling,
     raters_verdict,
 )
+from rubricjudge.backends.budget import budget_of
 from rubricjudge.backends.cache import open_cache
 from rubricjudge.backends.calls import CallFailed, Request, Unreadable
 from rubricjudge.backends.client import Client
@@ -72,12 +73,12 @@ def writer_for(judge: JudgeConfig, given: Judge | str | None) -> JudgeConfig:
 
 
 class NotesWriter:
-    """Its calls come out of the alignment's budget, and its notes go in the judge's cache."""
+    """Its calls come out of the judge's budget, or else its own. Notes go in the judge's cache."""
 
     def __init__(self, config: JudgeConfig, grading: Grading) -> None:
         self.endpoint = config.endpoint()
         self._grading = grading
-        self._client = Client(self.endpoint, grading.budget)
+        self._client = Client(self.endpoint, grading.budget or budget_of(config.options.max_cost))
         self._cache = open_cache(next(grading.config.leaves()).cache)
 
     def write(self, pairs: Sequence[Labelled], notes: Sequence[str] = ()) -> tuple[str, ...]:
