@@ -9,6 +9,7 @@ from functools import cache
 
 from jinja2 import Environment, StrictUndefined, Template
 from pydantic import field_validator, model_validator
+from pydantic_core import PydanticCustomError
 
 from rubricjudge.display.text import counted
 from rubricjudge.judging.fit import criterion_name, plain_name
@@ -63,7 +64,8 @@ class Lesson(Frozen):
     @classmethod
     def _validate_shape(cls, given: object) -> object:
         if not isinstance(given, Mapping) or given.keys() - cls.model_fields.keys():
-            raise ValueError('should look like {"notes": ["..."], "examples": [{...}]}')
+            # Unlike a ValueError, this is reported with the lesson's key.
+            raise PydanticCustomError("lesson", 'should look like {"notes": [], "examples": []}')
         return given
 
     @field_validator("notes", mode="before")

@@ -106,7 +106,8 @@ def test_the_agent_and_the_embedded_judge_are_shown_it(fake):
     fake.judge(options={**lessons(), "inline_chars": 0}).grade(rubric=RUBRIC[:1], files="a.txt")
     assert NOTE in fake.requests[0].text and "You may use tools" in fake.requests[0].text
     taught = Lessons({"Names apple": Lesson(notes=NOTE)}).taught(RUBRIC[0])
-    assert NOTE in embedded.variables(JudgeInput("apple"), taught)["criterion"]
+    prompt = embedded.ChatPrompt("{{ response }} {{ criterion }}", Path("prompt.txt"))
+    assert NOTE in prompt.turns(JudgeInput("apple"), taught)[-1]
 
 
 def test_a_batch_fills_the_cache_under_the_same_keys(cli, write_jsonl, monkeypatch):
