@@ -241,7 +241,7 @@ def test_criteria_are_read_together_unless_one_may_spare_the_rest(
 
     def refusing(questions, **_):
         sizes.append(len(questions))
-        return [Answer([0.1, 0.9], Usage())] * len(questions)
+        return [Answer(Reading([0.1, 0.9]), Usage())] * len(questions)
 
     monkeypatch.setattr(model, "read", refusing)
     judge = Judge(f"local:{SMALL_MODEL}", cache=False, options={"stop_early": stop_early})
@@ -254,7 +254,7 @@ def test_one_task_is_finished_before_the_next_is_read(model, monkeypatch):
 
     def refusing(questions, **_):
         read.append(re.search(r"answer \d", questions[0].turns[-1])[0])
-        return [Answer([0.1, 0.9], Usage())] * len(questions)
+        return [Answer(Reading([0.1, 0.9]), Usage())] * len(questions)
 
     monkeypatch.setattr(model, "read", refusing)
     rubric = [f"Names city {n}" for n in range(20)]
