@@ -77,12 +77,12 @@ class LocalBackend:
                 self._states.put(question, read, run_state)
         return [found or fresh.pop(0) for found in kept]
 
-    async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
+    async def write(self, question: Question, limit: int, run_state: RunState) -> Exchange:
+        model, turns = await self._model(run_state), question.turns
         try:
-            model = await self._model(run_state)
             written = await in_worker(partial(model.write, turns, limit))
-        except (CallFailed, RuntimeError, MemoryError):
-            return None
+        except (RuntimeError, MemoryError) as error:
+            raise _failure(error) from None
         run_state.record(written.usage)
         return self._exchange(turns, {"max_tokens": limit}, written.value, written.usage)
 

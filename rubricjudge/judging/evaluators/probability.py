@@ -55,8 +55,8 @@ class Backend(Protocol):
     ) -> Sequence[Answer[Reading] | CallFailed]:
         """For each question, a reading with the exchanges behind it, or why there is none."""
 
-    async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
-        """The model's next turn, of at most `limit` tokens; None if it couldn't be written."""
+    async def write(self, question: Question, limit: int, run_state: RunState) -> Exchange:
+        """The model's next turn, of at most `limit` tokens. Raises `CallFailed`."""
 
     def plan_calls(self, question: Question, most_written: int) -> list[PlannedCall]:
         """The reading, and then any reason of `most_written` tokens."""
@@ -154,27 +154,38 @@ class ProbabilityEvaluator:
             level, probability, shares = self._decide(criterion, question, read.value)
         except CallFailed as failure:
             return _failed(criterion, CallFailed(failure.fault, read.usage, read.exchanges))
-        why = None
-        if self._why:
-            # Without one the verdict is still sound: no context or memory was left for it.
-            word = next(word for word, each in answers_to(criterion).items() if each == level)
-            turns = [*question.turns, word, self._why]
-            why = await self._backend.write(turns, _REASON_TOKENS, run_state)
-        reason = (why and why.reply.text) or None
         verdict = Verdict.of_value(
             criterion.id,
             criterion.scale[level],
             level=level if criterion.levels else None,
             probability=probability,
             level_probabilities=shares,
-            reason=reason,
-            post_hoc=reason is not None,
         )
         if self._probe and not question.layer:
             verdict = self._probe.uncovered(verdict, criterion)
-        if why is None:
+        if not self._why:
             return VerdictResult(verdict, read.usage, read.exchanges)
-        return VerdictResult(verdict, read.usage + why.reply.usage, [*read.exchanges, why])
+        word = next(word for word, each in answers_to(criterion).items() if each == level)
+        why = question._replace(turns=[*question.turns, word, self._why])
+        told = await self._explained(verdict, why, run_state)
+        exchanges = [*read.exchanges, *told.exchanges]
+        return VerdictResult(told.verdict, read.usage + told.usage, exchanges)
+
+    async def _explained(
+        self, verdict: Verdict, why: Question, run_state: RunState
+    ) -> VerdictResult:
+        """The verdict with its reason, and what that reason alone took."""
+        try:
+            written = await self._backend.write(why, _REASON_TOKENS, run_state)
+        except CallFailed as failure:
+            # Another run could get the reason, but not once the verdict is cached without it.
+            if failure.fault.retryable or failure.fault == run_state.stopped:
+                verdict = Verdict.of_fault(verdict.id, failure.fault)
+            return VerdictResult(verdict, failure.usage, failure.all_sent)
+        if reason := (written.reply.text or "").strip():
+            reason += "..." if written.reply.finish == "length" else ""
+            verdict = verdict.model_copy(update={"reason": reason, "post_hoc": True})
+        return VerdictResult(verdict, written.reply.usage, [written])
 
     def _decide(
         self, criterion: Criterion, question: Question, reading: Reading

@@ -52,12 +52,9 @@ class ServerBackend:
                 reads.append(failure)
         return reads
 
-    async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
-        request = Request(PlainChat(turns), max_tokens=limit)
-        try:
-            return (await self._client.ask(request, str, run_state)).exchanges[-1]
-        except CallFailed:
-            return None
+    async def write(self, question: Question, limit: int, run_state: RunState) -> Exchange:
+        request = replace(_request(question), max_tokens=limit, top_logprobs=0)
+        return (await self._client.ask(request, str, run_state, question.task)).exchanges[-1]
 
     def plan_calls(self, question: Question, most_written: int) -> list[PlannedCall]:
         endpoint, request = self._endpoint, _request(question)

@@ -232,13 +232,43 @@ def test_the_cache_a_dry_run_and_show(fake, tmp_path):
 
 
 def test_explain_asks_for_a_reason_afterwards(fake):
-    fake.script = [None, FakeReply("It names no", finish_reason="length")]
+    fake.script = [None, FakeReply(" It names no", finish_reason="length")]
     explaining = judge(fake, {"explain": True})
     grade = explaining.grade("Take 5 mg.", ["Says ml"])
     [verdict] = grade.verdicts
-    assert (verdict.status, verdict.reason, verdict.post_hoc) == ("unmet", "It names no", True)
+    assert (verdict.status, verdict.reason, verdict.post_hoc) == ("unmet", "It names no...", True)
     assert fake.requests[1].body["messages"][-2] == {"role": "assistant", "content": "No"}
     assert grade.usage.calls == 2 and dry_run(explaining, TASKS[:1]).calls == (4, 4)
+
+
+def test_a_reason_lost_to_an_outage_is_asked_for_again(fake, tmp_path):
+    fake.script = [None, FakeReply(status=503)]
+    explaining = judge(fake, {"explain": True}, cache=tmp_path)
+    first, second = (explaining.grade("Take 5 mg.", ["Says mg"]) for _ in range(2))
+    assert (first.verdicts[0].error.kind, first.usage.calls) == ("server", 1)
+    assert second.passed and second.verdicts[0].reason
+
+
+def test_a_reason_lost_to_the_budget_is_asked_for_again(fake, tmp_path):
+    options = {"explain": True, "price": {"input": 0, "output": 1e6}}  # a dollar a token
+    with pytest.raises(RunStopped, match="budget"):
+        judge(fake, {**options, "max_cost": 5}, cache=tmp_path).grade(**TASKS[0])
+    grade = judge(fake, options, cache=tmp_path).grade(**TASKS[0])
+    assert all(verdict.reason for verdict in grade.verdicts)
+
+
+def test_a_refused_reason_leaves_the_verdict_and_is_counted(fake):
+    fake.script = [None, FakeReply(refusal="No.")]
+    grade = judge(fake, {"explain": True}).grade("Take 5 mg.", ["Says mg"])
+    assert (grade.passed, grade.verdicts[0].reason, grade.usage.calls) == (True, None, 2)
+
+
+def test_a_reason_is_asked_of_the_replica_that_read_the_task(fake):
+    with FakeJudge() as other:
+        judge(fake, {"explain": True}, base_url=[fake.url, other.url]).grade_many(TASKS)
+    for server in (fake, other):
+        readings = sum("logprobs" in request.body for request in server.requests)
+        assert len(server.requests) == 2 * readings > 0
 
 
 def test_a_prompt_of_ones_own(fake, tmp_path):
