@@ -248,9 +248,10 @@ def _place(network: Any, folder: Path, precision: str) -> TensorStore | None:
 
 def _identity(network: Any, folder: Path) -> object:
     """All that stored numbers depend on."""
-    # Some tools give every file one date, so the fingerprint alone could miss retrained weights.
+    # Some tools give every file one date, so the fingerprint alone could miss an edit.
     sample = [weights.flatten()[:16].tolist() for weights in network.parameters()]
-    return fingerprint(folder), sample, int8.FORMAT, torch.__version__, transformers.__version__
+    versions = int8.FORMAT, torch.__version__, transformers.__version__
+    return fingerprint(folder), sample, network.config.to_json_string(), versions
 
 
 def _steps(start: int, boundary: int, stop: int) -> Iterator[tuple[int, int]]:

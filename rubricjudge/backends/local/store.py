@@ -35,12 +35,17 @@ class TensorStore:
 
     def get(self, name: str, key: object = None) -> Tensors | None:
         """The tensors are memory-mapped, so those that are never used are never read."""
+        path = self.folder / f"{name}.safetensors"
         try:
-            with safe_open(self.folder / f"{name}.safetensors", framework="pt") as file:
+            before = path.stat()
+            with safe_open(path, framework="pt") as file:
                 if file.metadata() != self._header(name, key):
                     return None
-                return {part: file.get_tensor(part) for part in file.keys()}  # noqa: SIM118
-        except (OSError, SafetensorError):
+                tensors = {part: file.get_tensor(part) for part in file.keys()}  # noqa: SIM118
+            # safetensors opens the path once for the header and again for the numbers, and
+            # another process may replace the file in between.
+            return tensors if os.path.samestat(before, path.stat()) else None
+        except (OSError, SafetensorError, RuntimeError):  # torch raises the last if it can't map
             return None
 
     def put(self, name: str, tensors: Tensors, key: object = None) -> None:

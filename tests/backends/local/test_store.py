@@ -101,6 +101,34 @@ def test_new_weights_of_the_same_size_and_date_replace_the_old(run, kept, folder
     assert old != new == run().value
 
 
+def test_a_config_edited_to_the_same_size_and_date_is_noticed(run, kept, folder):
+    old, path = run().value, folder / "config.json"
+    date = path.stat().st_mtime_ns
+    path.write_text(path.read_text().replace("1e-06", "1e-01"))
+    os.utime(path, ns=(date, date))
+    new = run().value
+    shutil.rmtree(kept)
+    assert old != new == run().value
+
+
+@pytest.mark.parametrize("size", [None, 10, 100, 1000], ids=["gone", "less", "same", "more"])
+def test_a_file_that_another_process_changes_as_it_opens_is_not_read(kept, monkeypatch, size):
+    ours, theirs = (store.TensorStore(kept, identity) for identity in ("ours", "theirs"))
+    ours.put("layer", {"numbers": torch.zeros(100)})
+    from_file = torch.UntypedStorage.from_file
+
+    def after_the_change(*args, **options):
+        if size:
+            theirs.put("layer", {"numbers": torch.ones(size)})
+        else:
+            shutil.rmtree(kept)
+        return from_file(*args, **options)
+
+    monkeypatch.setattr(torch.UntypedStorage, "from_file", after_the_change)
+    found = ours.get("layer")
+    assert found is None or found["numbers"].eq(0).all()
+
+
 @pytest.mark.parametrize("change", ["config", "format"])
 def test_an_edited_config_or_a_new_format_starts_afresh(run, folder, monkeypatch, capsys, change):
     run()
