@@ -63,8 +63,9 @@ _MESSAGES = {
     "thinks_first": "{who} thinks before it answers, so its first token is no verdict; leave out "
     "--verdict-only, or turn its thinking off with --reasoning-effort none, or on vLLM, SGLang and "
     """llama.cpp with --param 'chat_template_kwargs={{"enable_thinking": false}}'""",
-    "no_answer_word": "{who} doesn't start its reply with an answer; leave out --verdict-only, or "
-    "use an instruction-tuned model that doesn't think first",
+    "no_answer_word": "{who} doesn't start its reply with an answer; leave out --verdict-only, "
+    "use an instruction-tuned model that doesn't think first, or have any --judge-prompt ask for "
+    "Yes or No, and for a letter where there are options",
     "exception": "the function behind {who} raised an exception; run again",
     "bad_function": "the function behind {who} failed in a way that no retry can cure",
 }

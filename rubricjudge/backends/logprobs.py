@@ -16,6 +16,7 @@ _MOST_UNLISTED = 0.05
 _MOST_TOTAL = 1.02  # A server that computes in 16 bits can overshoot a little.
 # Some servers give a token as it is in the vocabulary, with a mark for its space.
 _SPACES = ("", " ", "\u0120", "\u2581")
+_ALSO_WORDS = ("A", "I")  # letters that may just start a sentence
 _OPENS_THINKING = re.compile(r"\s*[<\[\u25c1].*(think|thought|reason|channel)", re.IGNORECASE)
 
 
@@ -37,7 +38,7 @@ def chances_of(words: Sequence[str], reply: Reply) -> list[float] | Rejection:
     likeliest, mass = tokens[logs.index(highest)], sum(chances)
     if _OPENS_THINKING.match(likeliest):
         return Rejection("thinks_first", f"its reply starts with {likeliest!r}")
-    if mass < LEAST_MASS:
+    if mass < LEAST_MASS or (likeliest not in spellings and _is_prose(likeliest, words, chances)):
         said = f"it gave {mass:.1%} to {' or '.join(words)}, and most to {likeliest!r}"
         return Rejection("no_answer_word", said)
     # Each is no likelier than the last that is listed, and together they have only what is left.
@@ -46,6 +47,12 @@ def chances_of(words: Sequence[str], reply: Reply) -> list[float] | Rejection:
         missing = words[chances.index(0)]
         return Rejection("no_logprobs", f"it lists too few tokens to show how likely {missing} is")
     return chances
+
+
+def _is_prose(likeliest: str, words: Sequence[str], chances: Sequence[float]) -> bool:
+    """Whether a sentence is starting, and the only likely answers could be its first word."""
+    others = (p for word, p in zip(words, chances, strict=True) if word not in _ALSO_WORDS)
+    return likeliest.lstrip("".join(_SPACES)).isalpha() and sum(others) < LEAST_MASS
 
 
 @lru_cache(maxsize=32)

@@ -105,7 +105,13 @@ def grade(
         feed = run.feed(chosen(live=True))
     else:
         run.prepare(Spool(chosen(), inputs))
-    if judging.preset and not judging.options.judge_prompt:
+    if judging.preset and judging.options.verdict_only:
+        say(
+            "Only the scoring and what is shown of a task are the benchmark's. A verdict-only "
+            "judge is asked in another way, so figures may differ from published ones.",
+            "note",
+        )
+    elif judging.preset and not judging.options.judge_prompt:
         say_own_wording(judging.preset)
 
     def is_wanted() -> bool:

@@ -78,7 +78,10 @@ class JudgeFlags:
             raise InputError("--vote needs votes: add --samples N or --panel MODEL")
         config = self._with_others(model) if self.panel or self.escalate_to else self._one(model)
         whole = overridden(config, self.api_key, self.concurrency, self.cache.choice, Options())
-        return whole.resolved()
+        resolved = whole.resolved()
+        if self.options.judge_prompt:
+            _validate_one_kind_of_prompt(resolved)
+        return resolved
 
     def _from_file(self, path: Path, model: str | None) -> Judge:
         fixed = ["model"] if model else [n for n in _FIXED_BY_A_JUDGE_FILE if getattr(self, n)]
@@ -125,6 +128,14 @@ class JudgeFlags:
             criteria_per_call=_per_call(self.criteria_per_call),
             preset=self.preset,
             options=self.options,
+        )
+
+
+def _validate_one_kind_of_prompt(config: JudgeConfig) -> None:
+    if len({leaf.kind == "embedded" or leaf.options.verdict_only for leaf in config.leaves()}) > 1:
+        raise InputError(
+            "an embedded or verdict-only judge and one that reasons take different prompts; "
+            "in place of --judge-prompt, give each its own in a judge file (--judge)"
         )
 
 

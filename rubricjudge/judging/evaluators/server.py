@@ -93,7 +93,11 @@ class ServerBackend:
             return run_state.stopped
 
     def _odd_reply(self, why: Rejection) -> Fault:
-        return faults.fault("invalid_reply", self._endpoint, why.detail)
+        if why.kind == "no_logprobs":
+            return faults.fault("invalid_reply", self._endpoint, why.detail)
+        # The same prompt would give the same probabilities, so running again is no cure.
+        fault = faults.fault(why.kind, self._endpoint, why.detail)
+        return fault.model_copy(update={"kind": "invalid_reply"})
 
 
 def _request(question: Question) -> Request:

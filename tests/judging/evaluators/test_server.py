@@ -93,6 +93,23 @@ def test_a_level_is_chosen_by_its_letter():
         assert judge(fake).grade("Thanks!", [GRADED]).verdicts[0].level == "warm"
 
 
+@pytest.mark.parametrize(
+    ("top", "level"),
+    [
+        ({"The": 0.9, "A": 0.06}, None),
+        ({"▁The": 0.9, "▁A": 0.06}, None),
+        ({"Sorry": 0.6, "I": 0.39, "C": 0.001}, None),
+        ({"A": 0.9, "The": 0.1}, "0"),
+        ({"**": 0.6, "A": 0.4}, "0"),
+        ({"The": 0.5, "A": 0.3, "B": 0.2}, "0"),
+    ],
+)
+def test_the_start_of_a_sentence_is_no_level(top, level):
+    graded = Criterion("Is polite", levels={str(n): n / 10 for n in range(11)})
+    verdict = verdict_from(FakeReply(top_tokens={**top, "Z": 1e-9}), graded)
+    assert (verdict.level, verdict.status == "error") == (level, level is None)
+
+
 def test_a_server_that_streams():
     whole = json.loads(raw([("No", math.log(0.7)), ("Yes", math.log(0.3))]).body)
     chunks = [{"choices": [{"delta": {"role": "assistant"}, "logprobs": None}]}, whole]
@@ -157,6 +174,9 @@ def test_one_odd_reply_is_only_that_verdicts_error(fake, name, position):
     verdicts = [v for grade in judge(fake).grade_many(TASKS) for v in grade.verdicts]
     [failed] = [verdict for verdict in verdicts if verdict.status == "error"]
     assert (failed.error.kind, failed.probability) == ("invalid_reply", None)
+    # The same prompt would give the same probabilities, so only their absence may pass.
+    is_passing = name == "ignores them"
+    assert (failed.error.retryable, "run again" in failed.error.message) == (is_passing, is_passing)
     assert len(fake.requests) == 40 + (position == 0)  # Only a first reply calls for the control.
 
 
@@ -354,6 +374,20 @@ def test_a_cascade_passes_on_what_the_server_is_unsure_of(fake, cli, write_jsonl
         assert passed_on.votes[0].probability == 0.6
     asked = [(request.model, "logprobs" in request.body) for request in fake.requests]
     assert sorted(asked) == [("large", False)] * 20 + [("small", True)] * 40
+
+
+def test_one_prompt_cant_serve_both_judges_of_a_cascade(fake, cli, write_jsonl, tmp_path):
+    (path := tmp_path / "own.txt").write_text("{{ response }}\nCriterion: {{ criterion }}\nSo?")
+    flags = ["--model=small", "--base-url", fake.url, "--verdict-only", "--judge-prompt", path]
+    ran = cli("grade", write_jsonl(TASKS), *flags, "--escalate-to=large", "--confidence=0.9")
+    assert ran.code == 2 and "different prompts" in " ".join(ran.err.split())
+    assert cli("grade", write_jsonl(TASKS[:1]), *flags, "--panel=b").code == 0
+
+
+def test_a_presets_note_claims_neither_its_protocol_nor_its_prompt(fake, cli, write_jsonl):
+    flags = ["--model=m", "--base-url", fake.url, "--verdict-only", "--preset=healthbench"]
+    said = " ".join(cli("grade", write_jsonl(TASKS[:1]), *flags).err.split())
+    assert "Only the scoring and" in said and "--judge-prompt" not in said
 
 
 def test_a_panel_of_verdict_only_judges(fake, cli, write_jsonl):
