@@ -89,7 +89,8 @@ class _Gate:
         self._arrivals = count()
 
     async def enter(self, age: int, *, at_once: bool) -> None:
-        if self._free > 0 or at_once:
+        is_oldest = not self._queue or age <= self._queue[0][0]
+        if (self._free > 0 and is_oldest) or at_once:
             self._free -= 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -102,7 +103,15 @@ class _Gate:
             raise
 
     def leave(self) -> None:
+        """The place is handed on a moment later, so that the same task's next call can claim it.
+
+        Otherwise tasks take turns, and a server that holds one prefix loses it at each.
+        """
         self._free += 1
+        if self._queue:
+            asyncio.get_running_loop().call_soon(self._hand_on)
+
+    def _hand_on(self) -> None:
         while self._free > 0 and self._queue:
             turn = heapq.heappop(self._queue)[-1]
             if not turn.done():

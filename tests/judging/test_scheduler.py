@@ -134,3 +134,10 @@ def test_stop_early_on_the_command_line_exits_0(cli, fake, write_jsonl):
     tasks = write_jsonl([{"response": "fig", "rubric": RUBRIC}])
     ran = cli("grade", tasks, "--model", "m", "--base-url", fake.url, "--stop-early", "--json")
     assert (ran.code, json.loads(ran.out)["verdicts"]["skipped"]) == (0, 3)
+
+
+def test_tasks_do_not_take_turns_at_a_server_with_one_slot(fake):
+    """It holds one prefix, so each change of task has it read a whole prompt again."""
+    tasks = [{"response": str(n), "rubric": [f"Names {k}" for k in range(8)]} for n in range(6)]
+    fake.judge(concurrency=1).grade_many(tasks)
+    assert "".join(request.response for request in fake.requests).endswith("4" * 8 + "5" * 8)
