@@ -4,10 +4,7 @@ Verdicts are cached, so a run resumes, and a larger sample holds every smaller o
 """
 
 import argparse
-import json
-import time
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
 
 from rubricjudge import Grade, Judge, save_grades
@@ -26,37 +23,19 @@ HEADINGS = (
     "AUROC",
     "stored judges, same pairs",
     "human ceiling",
-    "verdicts a second",
-    "CPU seconds a verdict",
 )
 
 
 def judge_set(judge: Judge, chosen: LabelledSet, folder: Path) -> list[Grade]:
-    """Grade and save. The time taken by verdicts that weren't cached adds up over runs."""
-    folder.mkdir(parents=True, exist_ok=True)
-    kept = folder / "timing.json"
-    timing = json.loads(kept.read_text()) if kept.exists() else {}
-    grades = []
-    for task in chosen.tasks:
-        wall, cpu = time.monotonic(), time.process_time()
-        grades += judge.grade_many([task])
-        if task.name not in timing:
-            timing[task.name] = [
-                len(task.rubric),
-                time.monotonic() - wall,
-                time.process_time() - cpu,
-            ]
-            kept.write_text(json.dumps(timing))
+    grades = judge.grade_many(chosen.tasks)
     save_grades(grades, folder / "embedded.grades.jsonl")
     save_labels(chosen.labels, folder / "labels.jsonl")
     return grades
 
 
-def row(name: str, audit: Audit, folder: Path) -> list[str]:
+def row(name: str, audit: Audit) -> list[str]:
     [ours] = [judge for judge in audit.judges if judge.name in audit.focus]
     stored = [rank for rank in audit.ranking if rank.name != ours.name]
-    timing = json.loads((folder / "timing.json").read_text())
-    verdicts, wall, cpu = map(sum, zip(*timing.values(), strict=True))
     low, high = ours.ci95["macro_f1"] or (None, None)
     return [
         name,
@@ -65,8 +44,6 @@ def row(name: str, audit: Audit, folder: Path) -> list[str]:
         shown(ours.auroc),
         ", ".join(f"{rank.name} {shown(rank.macro_f1)}" for rank in stored) or "none",
         ceiling(audit, ours),
-        f"{verdicts / wall:.2f}",
-        f"{cpu / verdicts:.1f}",
     ]
 
 
@@ -105,17 +82,15 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("embedded-results"))
     parser.add_argument("--cache-dir", type=Path, help="default: OUTPUT/cache")
     args = parser.parse_args()
-    make = partial(Judge, args.model, options={"judge_prompt": args.judge_prompt})
-    judge = make(cache=args.cache_dir or args.output / "cache")
-    # Loading the model, and reading the prompt's examples, are no part of a verdict's time.
-    make(cache=False).grade("Paris", rubric=["Names a city"])
+    cache = args.cache_dir or args.output / "cache"
+    judge = Judge(args.model, cache=cache, options={"judge_prompt": args.judge_prompt})
     rows, notes = [list(HEADINGS), ["---"] * len(HEADINGS)], []
     for name, pairs in (sample.split("=") for sample in args.samples):
         chosen, folder = load_set(name, split=args.split, limit=int(pairs)), args.output / name
         grades = judge_set(judge, chosen, folder)
         audit = calibrate(chosen, judge)
         (folder / "audit.json").write_text(audit.model_dump_json())
-        rows.append(row(name, audit, folder))
+        rows.append(row(name, audit))
         notes += probe_lines(grades, chosen) if name == "probes" else []
     print(*(f"| {' | '.join(cells)} |" for cells in rows), "", *notes, sep="\n")
 
