@@ -10,12 +10,12 @@ from pathlib import Path
 from rubricjudge import Judge
 from rubricjudge.audit import align, load_set
 from rubricjudge.audit.alignment.folds import labelled_pairs
-from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.held_out import faults, guesses, held_out
 from rubricjudge.audit.alignment.selection import known_in_both
 from rubricjudge.audit.alignment.states import read_states
 from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.tables.cells import interval_text, value_text
+from rubricjudge.runs.budgeted import Grading
 
 HEADINGS = (
     *("set", "`dev` pairs", "kept", "gain that `align` reported", "`test` pairs"),

@@ -11,7 +11,13 @@ from typer.main import get_command
 
 from rubricjudge.cli.main import build_app
 
-PACKAGES = ["rubricjudge", "rubricjudge.audit", "rubricjudge.sequences", "rubricjudge.testing"]
+PACKAGES = [
+    "rubricjudge",
+    "rubricjudge.audit",
+    "rubricjudge.rubrics",
+    "rubricjudge.sequences",
+    "rubricjudge.testing",
+]
 EXPORTED = {name for package in PACKAGES for name in import_module(package).__all__}
 INTEGRATIONS = Path(__file__).parent.parent / "rubricjudge" / "integrations"
 # The package's own helpers on public classes. The manual doesn't mention them.

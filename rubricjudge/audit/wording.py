@@ -4,11 +4,18 @@ from collections.abc import Sequence
 
 LONGEST_NAME = 80
 MOST_LISTED = 3
+CUT = "[...]"
 
 
 def shortened(text: str, longest: int = LONGEST_NAME) -> str:
     text = " ".join(text.split())
     return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def abridged(text: str, longest: int) -> str:
+    """Without its middle, if it is too long."""
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[:half]} {CUT} {text[-half:]}"
 
 
 def quoted(name: str) -> str:

@@ -19,6 +19,7 @@ from rubricjudge.model.run import RunStopped
 
 # Each is a module in `commands/`, with a function of its name, or an `app` of subcommands.
 COMMANDS = (
+    "rubric",
     "grade",
     "show",
     "score",

@@ -80,14 +80,17 @@ def load_labels(
         ```
     """
     mapped = checked_columns(columns, (*_FIELDS, "ignore"))
-    names = ColumnMap(only(mapped, _FIELDS))
-    records = read_records(path, columns=LABEL_COLUMNS | titles_of(columns), encoding=encoding)
-    rows = [_renamed(record, names) for record in records]
-    labels = [_label(row) for row in _one_label_each(rows, ignored_titles(mapped))]
-    given = [label for label in labels if label is not None]
-    if not given:
+    records = read_records(path, columns=LABEL_COLUMNS | titles_of(mapped), encoding=encoding)
+    if not (given := labels_from_records(records, mapped)):
         raise InputError(f"{file_name(path)} holds no labels; fill in its label column")
     return given
+
+
+def labels_from_records(records: Iterable[Record], columns: Columns) -> list[Label]:
+    names = ColumnMap(only(columns, _FIELDS))
+    rows = [_renamed(record, names) for record in records]
+    labels = [_label(row) for row in _one_label_each(rows, ignored_titles(columns))]
+    return [label for label in labels if label is not None]
 
 
 def save_labels(labels: Iterable[Label], path: str | Path) -> None:

@@ -92,11 +92,11 @@ def shared_rubric(
     mapped = mapped or CriterionMap({})
     if isinstance(given, str | Path):
         name, found = file_name(given), _read(given, mapped, encoding)
+        if say:
+            say(_summary(name, found, mapped))
     else:
         with located("rubric"):
             name, found = "the rubric", parse_rubric(mapped.applied(given))
-    if say:
-        say(_summary(name, found, mapped))
     unused = UnusedColumns(name, ignored_titles(mapped.columns))
     unused.check_rubric(found.rubric)
     unused.warn()
@@ -114,7 +114,7 @@ def _summary(name: str, found: GuidedRubric, mapped: CriterionMap) -> str:
 
 def _read(path: str | Path, mapped: CriterionMap, encoding: str | None) -> GuidedRubric:
     name, guidelines = file_name(path), None
-    if _is_outline(path, encoding):
+    if is_outline(path, encoding):
         text = whole_text(read_lines(path, encoding=checked_encoding(encoding)), name)
         placed, guidelines = read_outline(re.split(r"\r\n?|\n", text), name)
         records = [Record(item, place) for place, item in placed]
@@ -132,7 +132,7 @@ def _read(path: str | Path, mapped: CriterionMap, encoding: str | None) -> Guide
         return GuidedRubric(as_rubric(criteria), guidelines)
 
 
-def _is_outline(path: str | Path, encoding: str | None) -> bool:
+def is_outline(path: str | Path, encoding: str | None) -> bool:
     if suffix_of(path) not in TEXT_SUFFIXES:
         return False
     with closing(read_lines(path, encoding=checked_encoding(encoding))) as lines:

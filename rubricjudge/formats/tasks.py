@@ -88,6 +88,7 @@ def iter_tasks(
     responses: str | Path | None = None,
     columns: Columns | None = None,
     need_responses: bool = True,
+    may_be_unanswered: bool = False,
     live: bool = False,
     allow_root: Roots = None,
     encoding: str | None = None,
@@ -101,6 +102,7 @@ def iter_tasks(
         responses=responses,
         columns=columns,
         need_responses=need_responses,
+        may_be_unanswered=may_be_unanswered,
         name=file_name(path),
         paths=FilePaths.beside(path, allow_root),
         encoding=encoding,
@@ -117,6 +119,7 @@ def tasks_from_records(
     responses: str | Path | None = None,
     columns: Columns | None = None,
     need_responses: bool = True,
+    may_be_unanswered: bool = False,
     name: str = "the input",
     paths: FilePaths = WORKING_FOLDER,
     encoding: str | None = None,
@@ -124,7 +127,11 @@ def tasks_from_records(
     live: bool = False,
     say: Callable[[str], None] | None = None,
 ) -> Iterator[Task]:
-    """Yield each task. `say` is told what was read as what: at the end, or if `live` at once."""
+    """Yield each task. `say` is told what was read as what: at the end, or if `live` at once.
+
+    Without `need_responses`, no column is taken for the response. With `may_be_unanswered` they
+    are read as usual, but a task needn't have one.
+    """
     given = checked_columns(columns, _FIELDS)
     in_shared = CriterionMap(given)
     shared = None if rubric is None else shared_rubric(rubric, in_shared, encoding, say)
@@ -142,7 +149,7 @@ def tasks_from_records(
             with located(record.place):
                 task = as_conversation(task) if conversation else task
                 _validate_not_repeated(task, seen, record)
-                if need_responses:
+                if need_responses and not may_be_unanswered:
                     _validate_answered(task)
             if live:
                 reader.report(say)

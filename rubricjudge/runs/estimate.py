@@ -117,13 +117,9 @@ def estimate(grader: Grader, tasks: Iterable[Task], *, batch: bool) -> Estimate:
     """Add up the calls that grading these tasks would make."""
     run_state, count = RunState(), 0
     live, batched = _Ends(), _Ends(is_batch=True)
-    asked: set[int] = set()
-    for task in tasks:
+    for calls in calls_by_task(grader, tasks, run_state):
         count += 1
-        inputs, known = submit(grader.without_calls(task, run_state)).result()
-        if run_state.stopped:
-            raise InputError(run_state.stopped.message)
-        for position, call in enumerate(grader.plan_calls(inputs, known, asked)):
+        for position, call in enumerate(calls):
             for ends in (live, batched) if batch else (live,):
                 ends.add(call, is_first=position == 0)
     result = live.estimate(count, run_state.cache_hits)
@@ -132,6 +128,26 @@ def estimate(grader: Grader, tasks: Iterable[Task], *, batch: bool) -> Estimate:
     return batched.estimate(count, run_state.cache_hits).model_copy(
         update={"live_cost": result.cost}
     )
+
+
+def calls_by_task(
+    grader: Grader, tasks: Iterable[Task], run_state: RunState
+) -> Iterator[list[PlannedCall]]:
+    """The calls that each task would take. `run_state` counts what the cache holds."""
+    asked: set[int] = set()
+    for task in tasks:
+        inputs, known = submit(grader.without_calls(task, run_state)).result()
+        if run_state.stopped:
+            raise InputError(run_state.stopped.message)
+        yield list(grader.plan_calls(inputs, known, asked))
+
+
+def estimate_calls(calls: Iterable[PlannedCall], tasks: int, run_state: RunState) -> Estimate:
+    """Add up live calls of any kind."""
+    ends = _Ends()
+    for call in calls:
+        ends.add(call, is_first=False)
+    return ends.estimate(tasks, run_state.cache_hits)
 
 
 class _PrefixCache:

@@ -112,10 +112,6 @@ def to_answer(tasks: Iterable[Task], samples: int | None = None) -> Iterator[Tas
             raise InputError(f"task {brief(task.name)} is already a sample; leave out --samples")
 
 
-def task_row(task: Task) -> dict[str, Any]:
-    return task.model_dump(exclude_defaults=True, exclude_none=True, warnings=False)
-
-
 def _messages(task: Task) -> list[Message]:
     """What the model is sent. The context goes at the start of the user's last turn."""
     prompt = task.prompt or []

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from rubricjudge import save_grades
-from rubricjudge.runs.generation import task_row
+from rubricjudge.formats.saving import task_row
 from rubricjudge.testing import FakeJudge, FakeReply
 from tests.scoring.comparison.runs import grade, run
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rubricjudge.audit.agreement import LabelsSource, given_labels
-from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.results import Alignment
 from rubricjudge.formats.tasks import load_tasks
 from rubricjudge.judging.grader import TaskLike, numbered
 from rubricjudge.judging.judge import Judge
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
+from rubricjudge.runs.budgeted import Grading
 
 
 def align(

@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 from rubricjudge.audit.alignment import conclusion, held_out, selection
 from rubricjudge.audit.alignment.calibration import Calibration
 from rubricjudge.audit.alignment.folds import FEWEST_PAIRS, Labelled, labelled_pairs
-from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.methods import Method
 from rubricjudge.audit.alignment.probing import Probing
 from rubricjudge.audit.alignment.results import Alignment, Trial
@@ -29,6 +28,7 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Verdict
+from rubricjudge.runs.budgeted import Grading
 from rubricjudge.scoring.rules import make_grade
 
 # One is held out, and the rest must still be split to choose a method.

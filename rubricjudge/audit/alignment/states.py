@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.labels.join import Key
 from rubricjudge.backends.cache import open_cache
 from rubricjudge.backends.calls import Answer, CallFailed
@@ -12,6 +11,7 @@ from rubricjudge.judging.build import build_embedded, build_grader
 from rubricjudge.judging.evaluators.base import in_batches, needs_tools
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
+from rubricjudge.runs.budgeted import Grading
 
 States = Mapping[int, Sequence[float]]  # by layer
 

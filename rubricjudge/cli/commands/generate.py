@@ -14,6 +14,7 @@ from rubricjudge.cli.flags import common
 from rubricjudge.cli.flags.groups import OptionFlags, with_flag_groups
 from rubricjudge.cli.results import run_fields, spending
 from rubricjudge.display.text import counted
+from rubricjudge.formats.saving import task_row
 from rubricjudge.formats.tasks import iter_tasks
 from rubricjudge.formats.writing import encode_line
 from rubricjudge.judging.config import JudgeConfig
@@ -24,7 +25,7 @@ from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Fault
 from rubricjudge.reports.terminal.progress import Progress
-from rubricjudge.runs.generation import ResponseGenerator, task_row, to_answer
+from rubricjudge.runs.generation import ResponseGenerator, to_answer
 from rubricjudge.runs.output import Destination, Write, to_stdout
 from rubricjudge.runs.spool import Spool
 

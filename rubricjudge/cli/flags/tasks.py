@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -11,6 +11,7 @@ from rubricjudge.cli.exits import say
 from rubricjudge.cli.flags.common import Encoding, Map, parse_map
 from rubricjudge.formats.tasks import iter_tasks
 from rubricjudge.judging.options import Options
+from rubricjudge.model.rubric import Rubric
 from rubricjudge.model.task import Task
 
 
@@ -29,14 +30,19 @@ class TaskFlags:
     ] = None
 
     def read(self, path: Path, options: Options, *, live: bool = False) -> Iterator[Task]:
+        return self._read(path, rubric=self.rubric, conversation=options.conversation, live=live)
+
+    def read_unfinished(self, path: Path, rubric: Path | Rubric | None) -> Iterator[Task]:
+        """Tasks that may have no response yet. `rubric` takes the place of `--rubric`."""
+        return self._read(path, rubric=rubric, may_be_unanswered=True)
+
+    def _read(self, path: Path, **more: Any) -> Iterator[Task]:
         return iter_tasks(
             path,
-            rubric=self.rubric,
             responses=self.responses,
             columns=parse_map(self.columns),
             allow_root=self.allow_root,
             encoding=self.encoding,
-            conversation=options.conversation,
-            live=live,
             say=say,
+            **more,
         )

@@ -49,7 +49,7 @@ def build_task(
         raise InputError(
             "there is no rubric; add one, name its column with --map rubric=COLUMN "
             "(--map criterion=COLUMN if each row is one criterion), "
-            "or give every row one with --rubric FILE"
+            "give every row one with --rubric FILE, or have  rubricjudge rubric draft  write one"
         )
     fields["rubric"], guidelines = shared or parse_rubric(fields["rubric"])
     fields.setdefault("guidelines", guidelines)

@@ -36,7 +36,7 @@ def print_blocks(found: Iterable[Block], conclusion: str) -> None:
 def _listing(block: Block) -> Table:
     table = grid(len(block.rows[0]) - 1)
     for row in block.rows:
-        styles = ["", "bold", "dim"] if len(row) == 3 else ["dim", ""]
+        styles = ["", "bold", "dim"] if len(row) == 3 else ["dim", *[""] * (len(row) - 1)]
         table.add_row(*map(Text, row, styles))
     return table
 

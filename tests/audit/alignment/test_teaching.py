@@ -18,9 +18,9 @@ from rubricjudge.audit.alignment.folds import Labelled
 from rubricjudge.audit.alignment.teaching import teacher
 from rubricjudge.audit.alignment.teaching.cases import Draft, halves, worked_examples
 from rubricjudge.audit.alignment.teaching.keeping import Change, cross_validated, why_not_kept
-from rubricjudge.audit.alignment.teaching.writer import writer_for
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.verdict import Fault
+from rubricjudge.runs.writer import writer_for
 from rubricjudge.testing import FakeJudge, FakeReply
 from tests import ROOT
 

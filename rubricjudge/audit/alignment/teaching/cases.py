@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from rubricjudge.audit.alignment.folds import Labelled
+from rubricjudge.audit.wording import CUT, abridged
 from rubricjudge.judging.prompting.lessons import Lesson, LessonExample
 from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.hashing import cache_key, digest
@@ -16,7 +17,6 @@ LONGEST_EXAMPLE = 2000
 _LONGEST_PROMPT = 500
 _LONGEST_REASON = 400
 _EXAMPLES_A_SIDE = 2
-_CUT = "[...]"
 
 
 @dataclass(frozen=True)
@@ -87,12 +87,7 @@ def raters_verdict(pair: Labelled) -> str:
 def end_of_prompt(task: Task) -> str | None:
     """The end of the last turn, which is what the response most directly answers."""
     text = "".join(entry.text for entry in entries(task.prompt)[-1:])
-    return f"{_CUT} {text[-_LONGEST_PROMPT:]}" if len(text) > _LONGEST_PROMPT else text or None
-
-
-def abridged(text: str, longest: int) -> str:
-    half = longest // 2
-    return text if len(text) <= longest else f"{text[:half]} {_CUT} {text[-half:]}"
+    return f"{CUT} {text[-_LONGEST_PROMPT:]}" if len(text) > _LONGEST_PROMPT else text or None
 
 
 def _example(pair: Labelled, show_prompt: bool) -> LessonExample:

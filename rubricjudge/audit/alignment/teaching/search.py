@@ -10,11 +10,12 @@ from gepa.core.adapter import EvaluationBatch, ProposalFn
 from gepa.core.result import GEPAResult
 
 from rubricjudge.audit.alignment.folds import Labelled
-from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.teaching.cases import Draft, disagrees, most_telling
+from rubricjudge.audit.alignment.teaching.notes import MOST_CASES, write_notes
 from rubricjudge.audit.alignment.teaching.trying import graded
-from rubricjudge.audit.alignment.teaching.writer import MOST_CASES, NotesWriter
 from rubricjudge.backends.calls import CallFailed
+from rubricjudge.runs.budgeted import Grading
+from rubricjudge.runs.writer import Writer
 
 # Notes that do well on a minibatch are then scored on all of these pairs.
 _MOST_PAIRS = 32
@@ -22,9 +23,9 @@ _NOTES = "notes"  # the one text that GEPA changes: a note on each line
 
 
 def improved(
-    draft: Draft, pairs: Sequence[Labelled], grading: Grading, writer: NotesWriter, rounds: int
+    draft: Draft, pairs: Sequence[Labelled], grading: Grading, writer: Writer, rounds: int
 ) -> Draft:
-    """The draft with the notes that score best on `pairs`. Raises as `NotesWriter.write` does."""
+    """The draft with the notes that score best on `pairs`. Raises as `write_notes` does."""
     pairs = most_telling(pairs)[:_MOST_PAIRS]
     adapter = _Adapter(draft, pairs, grading, writer)
     result: GEPAResult[Labelled, int] = optimize(
@@ -49,7 +50,7 @@ class _Adapter:
     propose_new_texts: ProposalFn | None = None
 
     def __init__(
-        self, draft: Draft, pairs: Sequence[Labelled], grading: Grading, writer: NotesWriter
+        self, draft: Draft, pairs: Sequence[Labelled], grading: Grading, writer: Writer
     ) -> None:
         self._draft, self._grading, self._writer = draft, grading, writer
         self._labels = Counter(pair.is_met for pair in pairs)
@@ -84,7 +85,8 @@ class _Adapter:
         if not any(map(disagrees, pairs)):
             return {}
         try:
-            return {_NOTES: "\n".join(self._writer.write(pairs, candidate[_NOTES].split("\n")))}
+            notes, shown = candidate[_NOTES].split("\n"), self._grading.config.options.show_prompt
+            return {_NOTES: "\n".join(write_notes(self._writer, pairs, shown, notes))}
         except Exception as error:  # gepa would swallow it, and call again.
             self.error = error
             return {}

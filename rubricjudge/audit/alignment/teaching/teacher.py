@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from rubricjudge.audit.alignment.folds import Labelled
-from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.methods import Learnt, Method
 from rubricjudge.audit.alignment.selection import one_split
 from rubricjudge.audit.alignment.teaching import trying
@@ -17,9 +16,9 @@ from rubricjudge.audit.alignment.teaching.cases import (
     worked_examples,
 )
 from rubricjudge.audit.alignment.teaching.keeping import why_not_kept
+from rubricjudge.audit.alignment.teaching.notes import write_notes
 from rubricjudge.audit.alignment.teaching.progress import Progress, why_unteachable
 from rubricjudge.audit.alignment.teaching.trying import OutOfMoney
-from rubricjudge.audit.alignment.teaching.writer import NotesWriter, writer_for
 from rubricjudge.audit.labels.join import Key
 from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.backends.calls import CallFailed
@@ -30,6 +29,8 @@ from rubricjudge.judging.judge import Judge
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.verdict import Verdict
+from rubricjudge.runs.budgeted import Grading
+from rubricjudge.runs.writer import Writer, writer_for
 
 EXAMPLES, NOTES = "worked examples", "notes"
 ROUNDS = 4
@@ -89,7 +90,9 @@ class Teacher:
 
     def __init__(self, grading: Grading, teaching: Teaching) -> None:
         self._grading, self._config = grading, grading.config
-        self._writer = NotesWriter(writer_for(self._config, teaching.notes_model), grading)
+        if (writer := writer_for(self._config, teaching.notes_model)) is None:
+            raise InputError("notes are written by one chat model; name one with --notes-model")
+        self._writer = Writer(writer, grading)
         endpoints = [self._writer.endpoint, *(leaf.endpoint() for leaf in self._config.leaves())]
         costs_money = any(price and price.at_most(1, 1) for price in map(price_for, endpoints))
         lacks_limit = costs_money and not grading.budget and teaching.rounds is None
@@ -151,7 +154,9 @@ class Teacher:
 
     def _try_notes(self, progress: Progress) -> str | None:
         learnt_from, checked_on = progress.halves()
-        progress.first_notes = self._writer.write(learnt_from)
+        progress.first_notes = write_notes(
+            self._writer, learnt_from, self._config.options.show_prompt
+        )
         return self._try(progress, replace(progress.kept, notes=progress.first_notes), checked_on)
 
     def _try_improved_notes(self, progress: Progress) -> str | None:

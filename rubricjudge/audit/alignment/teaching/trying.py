@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rubricjudge.audit.alignment.folds import Labelled
-from rubricjudge.audit.alignment.grading import Grading
 from rubricjudge.audit.alignment.teaching.cases import Draft
 from rubricjudge.backends.budget import Budget
 from rubricjudge.judging.prompting.lessons import Lessons
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunStopped
 from rubricjudge.model.task import Task
+from rubricjudge.runs.budgeted import Grading
 from rubricjudge.runs.estimate import estimate
 
 # The held-out calls may be longer than those that were seen.

@@ -1,10 +1,11 @@
-"""Every model call of one alignment, under one budget."""
+"""Work that grades in several rounds, under one budget."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 
 from rubricjudge.backends.budget import budget_of
 from rubricjudge.backends.loop import blocking
+from rubricjudge.display.text import counted
 from rubricjudge.judging.build import build_grader, sharing
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.grader import Grader
@@ -22,7 +23,7 @@ def unwatched(total: int, unit: str, run_state: RunState) -> Iterator[Callable[[
 
 
 class Grading:
-    """`config` is the judge being aligned. `state` counts what all the calls have spent."""
+    """`config` is the judge. `state` counts what all the calls have spent."""
 
     def __init__(self, config: JudgeConfig, watch: Watch = unwatched) -> None:
         self.config, self.watch = config, watch
@@ -52,3 +53,12 @@ class Grading:
     def validate_running(self) -> None:
         if self.state.stopped:
             raise RunStopped(self.state.stopped)
+
+
+def failures_in(grades: Sequence[Grade]) -> tuple[int, list[str]]:
+    """How many verdicts the judge failed to give, and a warning if any."""
+    faults = [verdict.error for grade in grades for verdict in grade.verdicts if verdict.error]
+    if not faults:
+        return 0, []
+    lost = counted(len(faults), "verdict")
+    return len(faults), [f"left out as the judge failed: {lost} (first: {faults[0].message})"]

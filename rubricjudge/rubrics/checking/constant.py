@@ -1,0 +1,96 @@
+"""Criteria that never fail, or never pass."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from rubricjudge.display.text import counted
+from rubricjudge.rubrics.checking.evidence import (
+    FEWEST_RESPONSES,
+    FEWEST_RUNS,
+    Outcome,
+    finding,
+    named,
+    standing,
+)
+from rubricjudge.rubrics.checking.results import Finding
+from rubricjudge.rubrics.checking.verdicts import Record, Verdicts
+
+
+def constant(verdicts: Verdicts) -> Outcome:
+    enough = [record for record in verdicts.records if _has_enough(record)]
+    found = [_never_fails(each) for each in _beyond_chance(enough, is_passed=True)]
+    found += [_never_passes(each) for each in _beyond_chance(enough, is_passed=False)]
+    silent = [each for each in enough if each.criterion.weight < 0 and _is_always(each, True)]
+    notes = []
+    if silent:
+        notes.append(
+            f"No response incurred {named(silent).rstrip(',')}. That is no fault in a penalty, but "
+            "try it on a response that should."
+        )
+    if few := len(verdicts.records) - len(enough):
+        notes.append(
+            f"{few:,} of {counted(len(verdicts.records), 'criterion', 'criteria')} had too few "
+            f"verdicts to tell whether they always go one way. That takes {FEWEST_RESPONSES} "
+            f"responses or, for a task's own criterion, {FEWEST_RUNS} or more runs on that task."
+        )
+    return Outcome(found, notes)
+
+
+def _has_enough(record: Record) -> bool:
+    return len(record.credits) >= (FEWEST_RUNS if record.is_own else FEWEST_RESPONSES)
+
+
+def _is_always(record: Record, is_passed: bool) -> bool:
+    """By every judge and by the raters. If only one of them is blind, the criterion isn't dead."""
+    every = (response.said[record] for response in record.responses)
+    credits = [
+        x for said in every for x in (*said.judges.values(), said.by_raters) if x is not None
+    ]
+    return all((x == 1) == is_passed for x in credits)
+
+
+def _beyond_chance(records: Sequence[Record], *, is_passed: bool) -> list[Record]:
+    """Among many criteria with a few responses each, some go one way by luck.
+
+    So each is tested against the rate at which criteria go that way in general.
+    """
+    if is_passed:
+        records = [each for each in records if each.criterion.weight >= 0]
+    few = [each for each in records if len(each.credits) < FEWEST_RESPONSES]
+    rate = fmean([(x == 1) == is_passed for each in few for x in each.credits.values()] or [0])
+    p_values = [rate ** len(each.credits) if _is_always(each, is_passed) else 1 for each in few]
+    unproven = {each for each, stands in zip(few, standing(p_values), strict=True) if not stands}
+    return [
+        each
+        for each in records
+        if each not in unproven and _is_always(each, is_passed) and not _still_ranks(each)
+    ]
+
+
+def _still_ranks(record: Record) -> bool:
+    """An optional criterion whose top level nobody reaches still tells its lower ones apart."""
+    return not record.criterion.required and len(set(record.credits.values())) > 1
+
+
+def _never_fails(record: Record) -> Finding:
+    return finding(
+        "never_fails",
+        [record],
+        f"is met by all {len(record.credits):,} responses, so it tells none apart and raises "
+        "every score. Make it stricter or drop it; to keep it as a guard, give it a weight of 0.",
+    )
+
+
+def _never_passes(record: Record) -> Finding:
+    criterion, count = record.criterion, len(record.credits)
+    blocks = ", so none of them can pass" if criterion.required else ""
+    if criterion.weight < 0:
+        fact, cure = f"is a penalty that all {count:,} responses incur", "it is worded backwards"
+    else:
+        fact = f"is met{' in full' * bool(criterion.levels)} by none of {count:,} responses"
+        cure = "the task asks for it, and the judge is shown what it needs"
+    return finding(
+        "never_passes",
+        [record],
+        f"{fact}{blocks}. Check whether {cure}. If it is only hard, leave it.",
+    )

@@ -1,0 +1,76 @@
+"""Criteria on which samples, judges or raters disagree."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
+
+from rubricjudge.rubrics.checking.evidence import (
+    FEWEST_RUNS,
+    Outcome,
+    chance_of_at_least,
+    finding,
+    standing,
+)
+from rubricjudge.rubrics.checking.results import Finding
+from rubricjudge.rubrics.checking.verdicts import Record, Response, Said, Verdicts
+
+# Two careful raters differ about this often on a sound criterion. Two coins differ half the time.
+_USUAL = 0.15
+_TOO_OFTEN = 0.25
+
+_SIDES: dict[str, Callable[[Said], Sequence[float]]] = {
+    "two raters": lambda said: said.raters,
+    "two judges": lambda said: [*said.judges.values()] if len(said.judges) > 1 else said.panel,
+    "two samples of one judge": lambda said: said.samples,
+    "the judge and the raters": lambda said: [
+        x for x in (*list(said.judges.values())[:1], said.by_raters) if x is not None
+    ],
+}
+
+
+def disagreement(verdicts: Verdicts) -> Outcome:
+    measured = {
+        (record, side): splits
+        for record in verdicts.records
+        for side, credits_of in _SIDES.items()
+        if len(splits := _splits(record, credits_of)) >= FEWEST_RUNS
+    }
+    if not measured:
+        note = (
+            "Disagreement couldn't be measured. That takes --samples, a second judge's grades of "
+            "the same responses, or raters' labels."
+        )
+        return Outcome([], [note])
+    stands = standing([_p_value(splits) for splits in measured.values()])
+    found: dict[Record, list[str]] = {}
+    for ((record, side), splits), is_so in zip(measured.items(), stands, strict=True):
+        if is_so and (share := fmean(splits.values())) >= _TOO_OFTEN:
+            how_often = f"{side} differ {share:.0%} of the time, on {len(splits):,} responses"
+            found.setdefault(record, []).append(how_often)
+    return Outcome([_finding(record, sides) for record, sides in found.items()], [])
+
+
+def _splits(record: Record, credits_of: Callable[[Said], Sequence[float]]) -> dict[Response, float]:
+    """For each response, the share of pairs of opinions that differ on whether it is satisfied."""
+    splits = {}
+    for response in record.responses:
+        credits = credits_of(response.said[record])
+        if (count := len(credits)) > 1:
+            satisfied = credits.count(1)
+            splits[response] = 2 * satisfied * (count - satisfied) / (count * (count - 1))
+    return splits
+
+
+def _p_value(splits: Mapping[Response, float]) -> float:
+    """A binomial test. A group is one trial, unless all the responses are in a very few."""
+    groups = len({response.group for response in splits})
+    trials = groups if groups >= FEWEST_RUNS else len(splits)
+    return chance_of_at_least(fmean(splits.values()) * trials, trials, _USUAL)
+
+
+def _finding(record: Record, sides: Sequence[str]) -> Finding:
+    return finding(
+        "disagreement",
+        [record],
+        f"is hard to agree on: {'; '.join(sides)}. Say what would be seen in a response that "
+        "meets it, split it, or add a description with a case on each side.",
+    )

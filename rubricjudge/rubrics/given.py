@@ -1,0 +1,47 @@
+"""The arguments that drafting and checking share, as Python callers give them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from rubricjudge.formats.tasks import iter_tasks
+from rubricjudge.judging.config import JudgeConfig
+from rubricjudge.judging.grader import TaskLike, numbered
+from rubricjudge.judging.judge import Judge
+from rubricjudge.model.base import brief
+from rubricjudge.model.errors import InputError
+from rubricjudge.model.rubric import as_rubric
+from rubricjudge.model.task import Task
+
+TasksSource = str | os.PathLike[str] | Iterable[TaskLike]
+
+# A task can't be made without a rubric, so one that awaits its own holds this.
+NO_RUBRIC = as_rubric(["To be drafted"])
+
+
+def tasks_to_draft_for(source: TasksSource) -> list[Task]:
+    """They needn't have a rubric or a response."""
+    if isinstance(source, str | os.PathLike):
+        return list(iter_tasks(Path(source), rubric=NO_RUBRIC, may_be_unanswered=True))
+    if isinstance(source, Task | Mapping) or not isinstance(source, Iterable):
+        raise InputError(f"expected many tasks, or the path of their file, not {brief(source)}")
+    rows = ({**row, "rubric": NO_RUBRIC} if isinstance(row, Mapping) else row for row in source)
+    if not (tasks := list(numbered(rows))):
+        raise InputError("there are no tasks to draft from; give at least one")
+    return tasks
+
+
+def config_of(judge: Judge | str | None) -> JudgeConfig:
+    if not isinstance(judge, Judge | str | None):
+        raise InputError(f"judge should be a Judge or a model's name, not {brief(judge)}")
+    return asking_everything((judge if isinstance(judge, Judge) else Judge(judge)).config)
+
+
+def asking_everything(config: JudgeConfig) -> JudgeConfig:
+    """A criterion that is skipped once a task has failed would seem never to fail."""
+    return config.changed(lambda each: each.with_options(stop_early=False))
+
+
+def validate_limit(limit: object) -> None:
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise InputError(f"limit is a number of tasks from 1 up, not {brief(limit)}")
