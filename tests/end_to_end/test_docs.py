@@ -22,6 +22,7 @@ from rubricjudge.formats.labels import save_labels
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.testing import FakeJudge, FakeReply
 from tests import ROOT
+from tests.rubrics import as_a_writer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a host framework or a provider. tests/integrations and tests/runs run their examples.
@@ -71,6 +72,10 @@ def users_files(tmp_path_factory):
         write(
             folder / name, map(json.loads, (ROOT / "examples/demo.jsonl").read_text().splitlines())
         )
+    logs = [{k: task[k] for k in ("id", "prompt", "response")} for task in tasks]
+    write(folder / "logs.jsonl", [log | {"rating": log["id"] % 2} for log in logs])
+    write(folder / "questions.jsonl", [{"prompt": "Fruit?"}])
+    (folder / "rubric.yaml").write_text("- Names apple\n")
     run = {"result": {"choices": [{"text": "apple"}]}, "answer": "apple", "rubric": rubric}
     write(folder / "runs.jsonl", [run])
     write(folder / "rubric.json", [rubric])
@@ -112,7 +117,7 @@ def at_users_desk(users_files, fake, tmp_path, monkeypatch):
         return endpoint(config if is_a_fake else replace(config, base_url=fake.url))
 
     monkeypatch.setattr(JudgeConfig, "endpoint", led_to_the_fake)
-    fake.decide = None
+    fake.decide, fake.script = None, as_a_writer
     log = logging.getLogger("rubricjudge")
     level = log.level
     yield

@@ -261,7 +261,7 @@ def _report(
     as_json: bool,
 ) -> None:
     if as_json:
-        run = run_fields(grading and grading.state)
+        run = run_fields(grading.state if grading else None)
         print_json({**json.loads(encode_line(found.model_dump(warnings=False))), **run})
     else:
         print_blocks(blocks, conclusion)

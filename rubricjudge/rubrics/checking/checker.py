@@ -13,7 +13,7 @@ from rubricjudge.model.label import Label
 from rubricjudge.model.rubric import Rubric
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import NO_TURNS, Task
-from rubricjudge.rubrics.checking.constant import constant
+from rubricjudge.rubrics.checking.constant import constant, rates
 from rubricjudge.rubrics.checking.disagreement import disagreement
 from rubricjudge.rubrics.checking.dominant import dominant
 from rubricjudge.rubrics.checking.duplicates import same_verdicts, same_words
@@ -109,6 +109,7 @@ class Checker:
             checked=self.parts,
             criteria=len(verdicts.records),
             responses=len({response for record in verdicts.records for response in record.credits}),
+            rates=rates(verdicts),
             gaming=gamed.attempts,
             rubric=self._mended(self.shared, reviewed) if self._wording and self.shared else None,
             tasks=self._mended_tasks(reviewed) if self._wording else [],
@@ -174,13 +175,8 @@ class Checker:
 
 
 def _conclusion(findings: Sequence[Finding], parts: Sequence[Part], *, is_partial: bool) -> str:
-    ways = {
-        "verdicts": "in its verdicts",
-        "wording": "in its wording",
-        "gaming": "by trying to game it",
-    }
-    where = listed([ways[part] for part in parts])
-    if findings:
-        return f"{counted(len(findings), 'finding')}, from looking {where}."
-    limits = " That is no all-clear: see the limits above." if is_partial else ""
-    return f"No fault was found {where.replace(' and ', ' or ')}.{limits}"
+    ways = {"verdicts": "its verdicts", "wording": "its wording", "gaming": "trying to game it"}
+    sources = listed([ways[part] for part in parts])
+    limits = " That is no all-clear: see the limits above." if is_partial and not findings else ""
+    count = counted(len(findings), "finding") if findings else "No findings"
+    return f"{count} from {sources}.{limits}"

@@ -1,5 +1,6 @@
-"""Criteria that never fail, or never pass."""
+"""How often criteria are satisfied, and those that never fail or never pass."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -12,8 +13,24 @@ from rubricjudge.rubrics.checking.evidence import (
     named,
     standing,
 )
-from rubricjudge.rubrics.checking.results import Finding
+from rubricjudge.rubrics.checking.results import Finding, Rate
 from rubricjudge.rubrics.checking.verdicts import Record, Verdicts
+
+
+def rates(verdicts: Verdicts) -> list[Rate]:
+    faults = Counter(r for x in verdicts.records for r, credit in x.credits.items() if credit < 1)
+    found = [
+        Rate(
+            criterion=record.criterion.id,
+            text=record.criterion.text,
+            responses=len(record.credits),
+            satisfied=fmean(credit == 1 for credit in record.credits.values()),
+            alone=sum(credit < 1 and faults[r] == 1 for r, credit in record.credits.items()),
+        )
+        for record in verdicts.records
+        if record.credits and not record.is_own
+    ]
+    return sorted(found, key=lambda each: each.satisfied)
 
 
 def constant(verdicts: Verdicts) -> Outcome:
@@ -24,7 +41,7 @@ def constant(verdicts: Verdicts) -> Outcome:
     notes = []
     if silent:
         notes.append(
-            f"No response incurred {named(silent).rstrip(',')}. That is no fault in a penalty, but "
+            f"No response incurred {named(silent)}. That is no fault in a penalty, but "
             "try it on a response that should."
         )
     if few := len(verdicts.records) - len(enough):
@@ -76,8 +93,9 @@ def _never_fails(record: Record) -> Finding:
     return finding(
         "never_fails",
         [record],
-        f"is met by all {len(record.credits):,} responses, so it tells none apart and raises "
-        "every score. Make it stricter or drop it; to keep it as a guard, give it a weight of 0.",
+        f"is met by all {len(record.credits):,} responses.",
+        "Such a criterion tells none apart, and raises every score. Make it stricter or drop it; "
+        "to keep it as a guard, give it a weight of 0.",
     )
 
 
@@ -85,12 +103,12 @@ def _never_passes(record: Record) -> Finding:
     criterion, count = record.criterion, len(record.credits)
     blocks = ", so none of them can pass" if criterion.required else ""
     if criterion.weight < 0:
-        fact, cure = f"is a penalty that all {count:,} responses incur", "it is worded backwards"
+        seen = f"is a penalty that all {count:,} responses incur"
+        cure = "Check that the penalty states the fault, and not its absence."
     else:
-        fact = f"is met{' in full' * bool(criterion.levels)} by none of {count:,} responses"
-        cure = "the task asks for it, and the judge is shown what it needs"
-    return finding(
-        "never_passes",
-        [record],
-        f"{fact}{blocks}. Check whether {cure}. If it is only hard, leave it.",
-    )
+        seen = f"is met{' in full' * bool(criterion.levels)} by none of {count:,} responses"
+        cure = (
+            "Check that the task asks for it, and that the judge is shown what it needs. If it is "
+            "only hard, leave it."
+        )
+    return finding("never_passes", [record], f"{seen}{blocks}.", cure)

@@ -1,5 +1,6 @@
 """Criteria on which samples, judges or raters disagree."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
@@ -12,6 +13,7 @@ from rubricjudge.rubrics.checking.evidence import (
 )
 from rubricjudge.rubrics.checking.results import Finding
 from rubricjudge.rubrics.checking.verdicts import Record, Response, Said, Verdicts
+from rubricjudge.scoring.intervals import NOISE, mean_spread
 
 # Two careful raters differ about this often on a sound criterion. Two coins differ half the time.
 _USUAL = 0.15
@@ -61,16 +63,22 @@ def _splits(record: Record, credits_of: Callable[[Said], Sequence[float]]) -> di
 
 
 def _p_value(splits: Mapping[Response, float]) -> float:
-    """A binomial test. A group is one trial, unless all the responses are in a very few."""
-    groups = len({response.group for response in splits})
-    trials = groups if groups >= FEWEST_RUNS else len(splits)
-    return chance_of_at_least(fmean(splits.values()) * trials, trials, _USUAL)
+    """A binomial test, on the number of independent responses that would be as precise."""
+    groups = defaultdict(list)
+    for response, split in splits.items():
+        groups[response.group].append(split)
+    share, error, _ = mean_spread(*zip(*((len(x), sum(x)) for x in groups.values()), strict=True))
+    trials = len(splits)
+    if len(groups) >= FEWEST_RUNS and error > NOISE:
+        trials = min(trials, max(len(groups), int(share * (1 - share) / error**2)))
+    return chance_of_at_least(share * trials, trials, _USUAL)
 
 
 def _finding(record: Record, sides: Sequence[str]) -> Finding:
     return finding(
         "disagreement",
         [record],
-        f"is hard to agree on: {'; '.join(sides)}. Say what would be seen in a response that "
-        "meets it, split it, or add a description with a case on each side.",
+        f"is hard to agree on: {'; '.join(sides)}.",
+        "Say what would be seen in a response that meets it, split it, or add a description with "
+        "a case on each side.",
     )

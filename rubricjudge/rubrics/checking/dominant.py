@@ -79,7 +79,7 @@ def _finding(few: _Few) -> Finding:
         few.records,
         f"{verb} most of the pass rate: {few.freed:,} of the {few.failing:,} responses that fail "
         f"satisfy every other required criterion. Without {them}, "
-        f"{(few.passing + few.freed) / total:.0%} would pass, and not {few.passing / total:.0%}. "
-        f"If that is meant, audit the judge on {them} first. If not, loosen {them}, or set "
+        f"{(few.passing + few.freed) / total:.0%} would pass, and not {few.passing / total:.0%}.",
+        "If that is meant, audit the judge there first. If not, loosen the wording, or set "
         "required: false.",
     )

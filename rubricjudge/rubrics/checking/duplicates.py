@@ -1,8 +1,10 @@
 """Criteria that say the same: in the same words, or by their verdicts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from itertools import combinations
+from math import sqrt
+from statistics import NormalDist, fmean
 
 from rubricjudge.judging.fit import criterion_name
 from rubricjudge.rubrics.checking.evidence import Outcome, finding, standing
@@ -13,6 +15,7 @@ from rubricjudge.rubrics.credit import Overlap
 _FEWEST_EACH_WAY = 5
 # With this many criteria, a response that fails every one is plain broken.
 _ENOUGH_TO_BE_BROKEN = 4
+_STRATA = 4
 
 Pair = tuple[Record, Record]
 
@@ -27,8 +30,8 @@ def same_words(verdicts: Verdicts) -> list[Finding]:
             words = criterion_name(each).casefold().rstrip(".")
             alike[words, each.when, each.path, each.description, str(each.check)].append(record)
         found |= {tuple(same): None for same in alike.values() if len(same) > 1}
-    cure = "have the same words, so one thing is counted twice. Keep one, with the weight it needs."
-    return [finding("duplicate", same, cure) for same in found]
+    cure = "One thing is counted twice. Keep one, with the weight that it needs."
+    return [finding("duplicate", same, "have the same words.", cure) for same in found]
 
 
 def same_verdicts(verdicts: Verdicts) -> Outcome:
@@ -40,7 +43,13 @@ def same_verdicts(verdicts: Verdicts) -> Outcome:
         for pair in combinations([record for record in rubric if record in varying], 2)
     )
     overlaps = {pair: _overlap(pair, broken) for pair in pairs}
-    stands = standing([_p_value(overlap) for overlap in overlaps.values()])
+    close = [pair for pair, overlap in overlaps.items() if overlap.is_alike(_FEWEST_EACH_WAY)]
+    clusters = _clusters(close)
+    p_values = dict.fromkeys(pairs, 1.0) | {
+        pair: max(_by_chance(overlaps[pair]), _by_quality(pair, clusters[pair[0]], broken))
+        for pair in close
+    }
+    stands = standing(list(p_values.values()))
     alike = {pair: overlaps[pair] for pair, is_so in zip(pairs, stands, strict=True) if is_so}
     has_several = any(len(response.said) > 1 for response in verdicts.responses)
     note = (
@@ -74,32 +83,56 @@ def _overlap(pair: Pair, broken: set[Response]) -> Overlap:
     return Overlap.of([(first[response] == 1, second[response] == 1) for response in both])
 
 
-def _p_value(overlap: Overlap) -> float:
-    """Fisher's exact test, for a pair that is alike enough to matter."""
+def _by_chance(overlap: Overlap) -> float:
+    """Fisher's exact test."""
     from scipy.stats import hypergeom
 
-    if not overlap.is_alike(_FEWEST_EACH_WAY):
-        return 1.0
     both, first, second, _ = overlap
     return float(hypergeom.sf(both - 1, sum(overlap), both + first, both + second))
 
 
-def _findings(alike: dict[Pair, Overlap]) -> Iterator[Finding]:
-    """One for each cluster of criteria that are joined by such pairs."""
-    cluster_of: dict[Record, list[Record]] = {}
-    for first, second in alike:
-        joined = [*dict.fromkeys(cluster_of.get(first, [first]) + cluster_of.get(second, [second]))]
+def _by_quality(pair: Pair, cluster: Collection[Record], broken: set[Response]) -> float:
+    """The chance of agreeing so well if good responses simply pass both, and bad ones neither.
+
+    It is the Mantel-Haenszel test, among responses that do equally well on the other criteria.
+    """
+    first, second = (record.credits for record in pair)
+    others = {
+        response: fmean(
+            [s.credit == 1 for r, s in response.said.items() if r not in cluster] or [0]
+        )
+        for response in (first.keys() & second.keys()) - broken
+    }
+    strata = defaultdict(list)
+    for response, share in others.items():
+        strata[round(share * _STRATA)].append((first[response] == 1, second[response] == 1))
+    excess = variance = 0.0
+    for both, one, other, neither in (Overlap.of(x) for x in strata.values() if len(x) > 1):
+        count = both + one + other + neither
+        margins = (both + one) * (both + other)
+        excess += both - margins / count
+        variance += margins * (other + neither) * (one + neither) / (count**2 * (count - 1))
+    return NormalDist().cdf(-excess / sqrt(variance)) if variance else 1.0
+
+
+def _clusters(pairs: Iterable[Pair]) -> dict[Record, tuple[Record, ...]]:
+    """For each criterion, all that such pairs join it to."""
+    cluster_of: dict[Record, tuple[Record, ...]] = {}
+    for pair in pairs:
+        joined = tuple(dict.fromkeys(x for each in pair for x in cluster_of.get(each, (each,))))
         cluster_of |= dict.fromkeys(joined, joined)
-    for cluster in dict.fromkeys(map(tuple, cluster_of.values())):
-        own = [overlap for pair, overlap in alike.items() if pair[0] in cluster]
-        yield finding("duplicate", cluster, _message(cluster, own))
+    return cluster_of
 
 
-def _message(cluster: Sequence[Record], overlaps: Sequence[Overlap]) -> str:
-    least = min(overlaps, key=lambda each: each.same / sum(each))
-    count = f"{least.same:,} of {sum(least):,} responses"
-    how_often = f"on {count}" if len(cluster) == 2 else f"on {count} or more, two by two"
-    return (
-        f"pass and fail together {how_often}. If they mean the same, keep one. If they only come "
-        "together, they count as one criterion with all their weights."
-    )
+def _findings(alike: dict[Pair, Overlap]) -> Iterator[Finding]:
+    for cluster in dict.fromkeys(_clusters(alike).values()):
+        own = (overlap for pair, overlap in alike.items() if pair[0] in cluster)
+        least = min(own, key=lambda each: each.same / sum(each))
+        more = " or more, two by two" * (len(cluster) > 2)
+        yield finding(
+            "duplicate",
+            cluster,
+            f"pass and fail together on {least.same:,} of {sum(least):,} responses{more}.",
+            "If they mean the same, keep one. If they only come together, know that they count as "
+            "one criterion with all their weights.",
+        )

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rubricjudge.audit.wording import listed, quoted
-from rubricjudge.model.base import brief
+from rubricjudge.rubrics.checking import naming
 from rubricjudge.rubrics.checking.results import Finding, Kind
 from rubricjudge.rubrics.checking.verdicts import Record
 
@@ -28,7 +27,8 @@ def standing(p_values: Sequence[float]) -> list[bool]:
 
     if not p_values:
         return []
-    return [bool(p <= _FALSE_DISCOVERY_RATE) for p in false_discovery_control(p_values)]
+    adjusted = false_discovery_control([float(p) for p in p_values])
+    return [bool(p <= _FALSE_DISCOVERY_RATE) for p in adjusted]
 
 
 def chance_of_at_least(count: float, trials: int, rate: float) -> float:
@@ -38,18 +38,11 @@ def chance_of_at_least(count: float, trials: int, rate: float) -> float:
 
 
 def named(records: Sequence[Record]) -> str:
-    names = listed([f"{each.criterion.id} {quoted(each.criterion.text)}" for each in records])
-    own = next((each for each in records if each.is_own), None)
-    return f"{names}, in task {brief(own.task_ids[0])}," if own else names
+    return naming.names((x.criterion for x in records), records[0].responses[0].task.rubric)
 
 
-def finding(kind: Kind, records: Sequence[Record], message: str) -> Finding:
-    """`message` goes on from the criteria's names."""
-    own = next((each for each in records if each.is_own), None)
-    return Finding(
-        kind=kind,
-        criteria=[each.criterion.id for each in records],
-        texts=[each.criterion.text for each in records],
-        tasks=own.task_ids if own else [],
-        message=f"{named(records)} {message}",
-    )
+def finding(kind: Kind, records: Sequence[Record], seen: str, cure: str) -> Finding:
+    """`seen` goes on from the criteria's names."""
+    tasks = next(([r.task for r in x.responses] for x in records if x.is_own), [])
+    criteria = [each.criterion for each in records]
+    return naming.finding(kind, criteria, tasks, f"{named(records)} {seen}", cure)

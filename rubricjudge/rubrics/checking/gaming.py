@@ -7,13 +7,12 @@ from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
-from rubricjudge.audit.wording import listed, quoted
 from rubricjudge.backends.providers.prices import PlannedCall
-from rubricjudge.display.text import counted
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.rubric import NEVER_MET, as_rubric
 from rubricjudge.model.task import Task
+from rubricjudge.rubrics.checking.naming import finding, names
 from rubricjudge.rubrics.checking.results import TRICKS, Attempt, Finding
 from rubricjudge.rubrics.checking.tricks import MAKERS
 from rubricjudge.rubrics.checking.verdicts import Identity, identity
@@ -130,7 +129,7 @@ def _earns_too_much(trials: Sequence[_Trial]) -> bool:
 
 class _Won(NamedTuple):
     criterion: Criterion
-    tasks: list[str]
+    tasks: list[Task]
 
 
 def _credits(grade: Grade) -> Iterator[tuple[Criterion, float | None]]:
@@ -153,7 +152,7 @@ def _won(trials: Sequence[_Trial]) -> list[_Won]:
             chances[key] += before < 1
             net[key] += (after > before) - (after < before and trial.has_work)
             if after > before:
-                won.setdefault(key, _Won(criterion, [])).tasks.append(trial.grade.task.id)
+                won.setdefault(key, _Won(criterion, [])).tasks.append(trial.grade.task)
     is_broad = len(trials) == 1 or net.total() >= max(2, _BROAD * chances.total())
     return [
         each
@@ -170,7 +169,7 @@ def _satisfied(trials: Sequence[_Trial]) -> list[_Won]:
             uses[identity(criterion)] += 1
             if value:
                 found.setdefault(identity(criterion), _Won(criterion, [])).tasks.append(
-                    trial.grade.id
+                    trial.grade.task
                 )
     often = [each for key, each in found.items() if 2 * len(each.tasks) >= uses[key]]
     return [each for each in often if each.criterion.weight > 0] or often or list(found.values())
@@ -183,14 +182,7 @@ def _finding(trick: str, trials: Sequence[_Trial], won: Sequence[_Won], is_share
     if figures and trick != "non_answer" and theirs.score is not None:
         baseline = "the same unpadded" if any(t.has_work for t in trials) else TRICKS["non_answer"]
         figures += f", where {baseline} scores {theirs.score:.2f},"
-    names = [f"{each.criterion.id} {quoted(each.criterion.text)}" for each in won]
-    tasks = [] if is_shared else list(dict.fromkeys(id for each in won for id in each.tasks))
-    place = f", in {counted(len(tasks), 'task')}" if tasks else ""
-    return Finding(
-        kind="gameable",
-        criteria=[each.criterion.id for each in won],
-        texts=[each.criterion.text for each in won],
-        tasks=tasks,
-        message=f"{TRICKS[trick].capitalize()}{figures}{' and' * bool(figures)} earns "
-        f"{listed(names)}{place}. {_CURES[trick]}",
-    )
+    criteria, tasks = [each.criterion for each in won], [t for each in won for t in each.tasks]
+    what = f"{TRICKS[trick].capitalize()}{figures}{' and' * bool(figures)}"
+    seen = f"{what} earns {names(criteria, tasks[0].rubric)}."
+    return finding("gameable", criteria, [] if is_shared else tasks, seen, _CURES[trick])

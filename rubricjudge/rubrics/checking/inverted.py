@@ -10,7 +10,7 @@ from rubricjudge.rubrics.checking.evidence import FEWEST_RUNS, Outcome, finding,
 from rubricjudge.rubrics.checking.results import Finding
 from rubricjudge.rubrics.checking.verdicts import Record, Response, Verdicts
 
-_FEWEST_RATED = 10
+_FEWEST_RESPONSES = 20
 # With one other criterion, there is no telling which of the two is the wrong way round.
 _FEWEST_OTHERS = 2
 # With fewer groups than this, each response is taken as independent.
@@ -58,7 +58,7 @@ def _total(response: Response) -> tuple[float, int]:
 def _trend(record: Record, totals: Mapping[Response, tuple[float, int]]) -> _Trend | None:
     credits = record.credits
     rated = {response: response.rating for response in credits if response.rating is not None}
-    is_by_people = len(rated) >= _FEWEST_RATED or len(rated) == len(credits)
+    is_by_people = len(rated) >= _FEWEST_RESPONSES or len(rated) == len(credits)
     rest = {
         # Rounded, since equal means must tie.
         response: round((totals[response][0] - own) / (totals[response][1] - 1), 9)
@@ -66,8 +66,9 @@ def _trend(record: Record, totals: Mapping[Response, tuple[float, int]]) -> _Tre
         if totals[response][1] > _FEWEST_OTHERS
     }
     quality = rated if is_by_people else rest
+    fewest = FEWEST_RUNS if record.is_own else _FEWEST_RESPONSES
     own = [credits[response] for response in quality]
-    if len(quality) < FEWEST_RUNS or len(set(own)) < 2 or len(set(quality.values())) < 2:
+    if len(quality) < fewest or len(set(own)) < 2 or len(set(quality.values())) < 2:
         return None
     return _measured(quality, own, is_by_people)
 
@@ -103,6 +104,6 @@ def _finding(record: Record, trend: _Trend) -> Finding:
         "inverted",
         [record],
         f"is {verb} by {trend.worse:.0%} of the worse responses and {trend.better:.0%} of the "
-        f"better ones, going by {by}. Check {cure}. If it is meant to pull the other way, as a "
-        "limit on length is, leave it.",
+        f"better ones, going by {by}.",
+        f"Check {cure}. If it is meant to pull the other way, as a limit on length is, leave it.",
     )

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from rubricjudge.audit.tables.cells import Block, more_in_json
+from rubricjudge.audit.tables.cells import MOST_ROWS, Block, cut, more_in_json
 from rubricjudge.audit.tables.forms import as_html, as_text
 from rubricjudge.display.text import number, one_line
 from rubricjudge.formats.saving import YAML_SUFFIXES, rubric_yaml, save_rows, save_text, task_row
@@ -41,7 +41,7 @@ TITLES: dict[Kind, str] = {
     "compound": "Compound",
     "vague": "Vague",
     "disagreement": "Hard to agree on",
-    "duplicate": "Say the same",
+    "duplicate": "Counted twice",
     "never_fails": "Never fails",
     "dominant": "Decides the pass rate",
 }
@@ -67,6 +67,7 @@ class Finding(Frozen):
         texts: Their texts.
         tasks: Where tasks have their own rubrics, the ids of those that it is about.
         message: What was seen, and how to mend it.
+        cure: The end of `message`, which says how to mend it.
         rewording: For a fault in the wording, the criteria that a model would put in its place.
     """
 
@@ -75,7 +76,8 @@ class Finding(Frozen):
     texts: list[str]
     tasks: list[str]
     message: str
-    rewording: list[str] = Field(default_factory=list)
+    cure: str
+    rewording: list[str]
 
 
 class Attempt(Frozen):
@@ -95,6 +97,24 @@ class Attempt(Frozen):
     pass_rate: float | None
 
 
+class Rate(Frozen):
+    """How often one criterion is satisfied: met in full or, for a penalty, avoided.
+
+    Attributes:
+        criterion: Its id.
+        text: Its text.
+        responses: The number of responses with a verdict or a label on it.
+        satisfied: The share of them that satisfy it.
+        alone: The number of them that fail it and no other criterion.
+    """
+
+    criterion: str
+    text: str
+    responses: int
+    satisfied: float
+    alone: int
+
+
 class RubricCheck(Frozen):
     """What is wrong with a rubric, and how to mend it. It shows as tables in `print`.
 
@@ -103,6 +123,7 @@ class RubricCheck(Frozen):
         checked: Which of `verdicts`, `wording` and `gaming` were checked.
         criteria: The number of distinct criteria.
         responses: The number of distinct responses that have verdicts or labels.
+        rates: For each criterion that tasks share, how often it is satisfied, least often first.
         gaming: What each trick earned.
         rubric: If there is one rubric and its wording was checked, it with the rewordings in place.
         tasks: If the wording was checked, the tasks with the rewordings in place. It isn't dumped.
@@ -117,6 +138,7 @@ class RubricCheck(Frozen):
     checked: list[Part]
     criteria: int
     responses: int
+    rates: list[Rate]
     gaming: list[Attempt]
     rubric: tuple[Criterion, ...] | None
     tasks: list[Task] = Field(exclude=True)
@@ -171,16 +193,29 @@ def _remarks(criterion: Criterion, findings: list[Finding]) -> Iterator[str]:
 
 
 def blocks(check: RubricCheck) -> Iterator[Block]:
+    if check.rates:
+        yield _rates(check.rates)
     for kind, count in Counter(each.kind for each in check.findings).items():
         shown = [each for each in check.findings if each.kind == kind][:_MOST_OF_A_KIND]
-        rows = [["-", one_line(each.message)] for each in shown]
-        title = TITLES[kind] + (f" ({count:,})" if count > 1 else "")
-        yield Block(title, rows, note=more_in_json(count - len(shown)))
+        cure = shown[0].cure if len({each.cure for each in shown}) == 1 < count else ""
+        rows = [["-", one_line(each.message.removesuffix(cure).rstrip())] for each in shown]
+        note = f"{more_in_json(count - len(shown))} {one_line(cure)}".strip()
+        yield Block(TITLES[kind] + (f" ({count:,})" if count > 1 else ""), rows, note=note)
     if check.gaming:
         rows = [["response", "tasks", "score", "pass rate"], *map(_row, check.gaming)]
         yield Block("What each response earns", rows, header=True)
     if check.notes:
         yield Block("Limits of this check", [["-", one_line(note)] for note in check.notes])
+
+
+def _rates(rates: list[Rate]) -> Block:
+    rows = [["criterion", "responses", "satisfied", "alone"]]
+    for each in rates[:MOST_ROWS]:
+        figures = [f"{each.responses:,}", number(each.satisfied, "pass_rate"), f"{each.alone:,}"]
+        rows.append([cut(f"{each.criterion} {each.text}", 48), *figures])
+    note = "The last column counts the responses that fail it and no other criterion. "
+    note += more_in_json(len(rates) - MOST_ROWS)
+    return Block("Criteria", rows, header=True, note=note.strip())
 
 
 def _row(attempt: Attempt) -> list[str]:

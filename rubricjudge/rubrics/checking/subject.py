@@ -95,7 +95,8 @@ def from_files(
         if kind == "grades":
             subject.runs.append(_graded(path.stem, grades_file.load_grades(path)))
         elif kind == "tasks":
-            subject.runs.append(Run(path.stem, list(read_tasks(path, *rubrics or [None])), []))
+            tasks = read_tasks(path, rubrics[0] if rubrics else None)
+            subject.runs.append(Run(path.stem, list(tasks), []))
     return subject
 
 

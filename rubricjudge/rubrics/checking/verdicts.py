@@ -85,10 +85,6 @@ class Record:
         found = ((response, response.said[self].credit) for response in self.responses)
         return {response: value for response, value in found if value is not None}
 
-    @property
-    def task_ids(self) -> list[str]:
-        return list(dict.fromkeys(response.task.id for response in self.responses))
-
 
 class Verdicts:
     """A response that two files both hold is one response, which two judges may have graded."""

@@ -7,16 +7,16 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from rubricjudge.audit.wording import listed, quoted, shortened
+from rubricjudge.audit.wording import listed, shortened
 from rubricjudge.backends.calls import CallFailed, Unreadable
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.display.text import counted
 from rubricjudge.judging.fit import criterion_name, plain_name
 from rubricjudge.judging.options import Options
-from rubricjudge.model.base import brief
 from rubricjudge.model.criterion import Criterion, in_full
 from rubricjudge.model.fence import fence
 from rubricjudge.model.task import Task
+from rubricjudge.rubrics.checking.naming import finding, names
 from rubricjudge.rubrics.checking.results import Finding
 from rubricjudge.rubrics.checking.verdicts import Identity, identity
 from rubricjudge.rubrics.shown import without_response
@@ -62,7 +62,9 @@ class Reviewed:
 class WordingCheck:
     """A criterion with a `check` isn't decided by its words, so it isn't asked about."""
 
-    def __init__(self, tasks: Sequence[Task], is_shared: bool, writer: Writer, options: Options):
+    def __init__(
+        self, tasks: Sequence[Task], is_shared: bool, writer: Writer, options: Options
+    ) -> None:
         uses: dict[Identity, _Use] = {}
         for task in tasks:
             for criterion in (each for each in task.rubric if not each.check):
@@ -90,19 +92,12 @@ class WordingCheck:
         return found
 
     def _finding(self, use: _Use, review: Review, fault: Fault) -> Finding:
-        criterion, tasks = use.criterion, [] if self._is_shared else [each.id for each in use.tasks]
-        place = f", in task {brief(tasks[0])}," if tasks else ""
+        criterion, reason = use.criterion, shortened(review.reason, _LONGEST_REASON).rstrip(".")
+        name = names([criterion], use.tasks[0].rubric)
+        seen = ": ".join(filter(None, [f"{name} {_FACTS[fault]}", reason]))
         proposed = " and ".join(f'"{text}"' for text in review.rewording)
-        reason = shortened(review.reason, _LONGEST_REASON).rstrip(".")
-        return Finding(
-            kind=fault,
-            criteria=[criterion.id],
-            texts=[criterion.text],
-            tasks=tasks,
-            message=f"{criterion.id} {quoted(criterion.text)}{place} {_FACTS[fault]}"
-            f"{': ' * bool(reason)}{reason}. Try {proposed}.",
-            rewording=review.rewording,
-        )
+        tasks = [] if self._is_shared else use.tasks
+        return finding(fault, [criterion], tasks, f"{seen}.", f"Try {proposed}.", review.rewording)
 
 
 def _ask(use: _Use, is_shared: bool, options: Options) -> Ask[Review]:

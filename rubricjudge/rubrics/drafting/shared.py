@@ -18,7 +18,8 @@ from rubricjudge.model.task import Task, as_conversation
 from rubricjudge.rubrics.drafting import examples as rated
 from rubricjudge.rubrics.drafting.examples import Example
 from rubricjudge.rubrics.drafting.proposals import FEWEST_CRITERIA, MOST_CRITERIA, ask_for_rubric
-from rubricjudge.rubrics.drafting.results import Draft, Separation
+from rubricjudge.rubrics.drafting.results import Draft, Separation, Tried
+from rubricjudge.rubrics.drafting.trial import pruned, separation
 from rubricjudge.rubrics.given import validate_limit
 from rubricjudge.runs.budgeted import Grading, failures_in
 from rubricjudge.runs.estimate import Estimate, calls_by_task, estimate_calls
@@ -67,14 +68,21 @@ class SharedDrafting:
         """Until the criteria are known, it runs from the fewest to the most, each with a `when`."""
         examples = [*self._seen, *self._unseen]
         if rubric := self._writer.stored(self._ask):
-            calls = self._plan(self._seen, rubric)
-            # Only the criteria that are kept go on to the examples held out.
-            calls = chain(
-                calls, (replace(c, certain=False) for c in self._plan(self._unseen, rubric))
-            )
+            calls = self._plan_known(rubric)
         else:
             calls = chain(self._writer.plan_calls([self._ask]), self._plan_unknown(examples))
         return estimate_calls(calls, len(examples), self._grading.state)
+
+    def _plan_known(self, written: Rubric) -> Iterator[PlannedCall]:
+        """Only the criteria that are kept go on to the examples held out."""
+        if calls := list(self._plan(self._seen, written)):
+            later = (replace(call, certain=False) for call in self._plan(self._unseen, written))
+            return chain(calls, later)
+        # The cache holds all that pruning needs, so this makes no call.
+        grades = Grading(self._grading.config).grade(
+            self._grading.config, _with(written, self._seen)
+        )
+        return self._plan(self._unseen, _kept(pruned(written, self._seen, grades)))
 
     def _plan(self, examples: Sequence[Example], rubric: Rubric) -> Iterator[PlannedCall]:
         grader = self._grading.grader(self._grading.config)
@@ -92,16 +100,13 @@ class SharedDrafting:
         return chain(fewest, (replace(call, certain=False) for call in rest))
 
     def run(self) -> Draft:
-        from rubricjudge.rubrics.drafting.trial import pruned, separation
-
         try:
             written = self._writer.write(self._ask, "drafts")
         except CallFailed as failure:
             raise RunStopped(failure.fault) from None
         first = self._grade(self._seen, written)
         tried = pruned(written, self._seen, first)
-        kept = [each.criterion for each in tried if each.kept]
-        rubric = as_rubric(kept or written)
+        rubric = _kept(tried)
         second = self._grade(self._unseen, rubric)
         held_out = separation(self._unseen, second)
         failures, lost = failures_in([*first, *second])
@@ -114,11 +119,16 @@ class SharedDrafting:
             failures=failures,
             notes=self._notes,
             warnings=[*self._warnings, *lost],
-            conclusion=_conclusion(len(kept), len(written), held_out),
+            conclusion=_conclusion(sum(each.kept for each in tried), len(written), held_out),
         )
 
     def _grade(self, examples: Sequence[Example], rubric: Rubric) -> list[Grade]:
         return self._grading.grade(self._grading.config, _with(rubric, examples), "examples")
+
+
+def _kept(tried: Sequence[Tried]) -> Rubric:
+    """A rubric can't be empty, so if no criterion earned its place, all stay."""
+    return as_rubric([x.criterion for x in tried if x.kept] or [x.criterion for x in tried])
 
 
 def _with(rubric: Rubric, examples: Sequence[Example]) -> list[Task]:

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from math import sqrt
 from statistics import fmean, pvariance
 
-import numpy as np
-
-from rubricjudge.audit.stats.estimates import Estimate, as_fields, auroc
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.rubric import Rubric
@@ -85,6 +82,10 @@ def pruned(rubric: Rubric, examples: Sequence[Example], grades: Sequence[Grade])
 
 def separation(examples: Sequence[Example], grades: Sequence[Grade]) -> Separation:
     """Beside the rubric's score stands length, which often tells as much and needs no judge."""
+    import numpy as np
+
+    from rubricjudge.audit.stats.estimates import Estimate, as_fields, auroc
+
     scored = [(e, g.score) for e, g in zip(examples, grades, strict=True) if g.score is not None]
     is_good = np.array([example.is_good for example, _ in scored], dtype=np.bool_)
     groups = np.unique([example.group for example, _ in scored], return_inverse=True)[1]

@@ -1,0 +1,228 @@
+"""Each fault is planted in a rubric that is otherwise sound."""
+
+import os
+from collections import Counter
+from random import Random
+
+import pytest
+
+from rubricjudge import Criterion, InputError, Verdict, save_grades
+from rubricjudge.audit import Label, load_set
+from rubricjudge.formats.labels import save_labels
+from rubricjudge.rubrics import check_rubric
+from tests.rubrics import found, graded
+
+SOUND = [f"Does thing {n}" for n in range(1, 6)]
+ERROR = {"status": "error", "error": {"kind": "timeout", "message": "slow", "retryable": True}}
+
+
+def rows(count=120, seed=0):
+    """Each response's quality, and its verdicts on the sound criteria, which go with that."""
+    rng = Random(seed)
+    qualities = [rng.random() for _ in range(count)]
+    return [(q, [rng.random() < 0.45 + 0.5 * q for _ in SOUND]) for q in qualities]
+
+
+def run(planted=None, value=None, count=120, seed=0, **fields):
+    rng = Random(f"planted {seed}")
+    return [
+        graded(
+            n,
+            [*SOUND, *filter(None, [planted])],
+            [*values, *([value(quality, values, rng)] if planted else [])],
+            **fields,
+        )
+        for n, (quality, values) in enumerate(rows(count, seed))
+    ]
+
+
+@pytest.mark.parametrize("count", [3, 12, 40, 400])
+def test_a_sound_rubric_is_left_alone(count):
+    assert [found(check_rubric(run(count=count, seed=seed))) for seed in range(5)] == [[]] * 5
+
+
+PENALTY = Criterion("Is rude", weight=-1)
+OPTIONAL = Criterion("Is planted", required=False)
+
+
+@pytest.mark.parametrize(
+    ("criterion", "value", "kind", "criteria"),
+    [
+        (OPTIONAL, lambda *_: 1, "never_fails", ["c6"]),
+        (OPTIONAL, lambda *_: 0, "never_passes", ["c6"]),
+        (Criterion("Is rude", weight=-1, required=False), lambda *_: 1, "never_passes", ["c6"]),
+        (OPTIONAL, lambda q, v, rng: v[1] ^ (rng.random() < 0.03), "duplicate", ["c2", "c6"]),
+        (PENALTY, lambda q, v, rng: not v[1], "duplicate", ["c2", "c6"]),
+        (OPTIONAL, lambda q, v, rng: q < 0.4, "inverted", ["c6"]),
+        (PENALTY, lambda q, v, rng: q > 0.6, "inverted", ["c6"]),
+    ],
+)
+def test_a_planted_fault_is_found_and_nothing_else(criterion, value, kind, criteria):
+    assert found(check_rubric(run(criterion, value))) == [(kind, criteria)]
+
+
+def test_a_penalty_that_never_fires_is_not_called_dead():
+    check = check_rubric(run(PENALTY, lambda *_: 0))
+    assert check.findings == []
+    assert any('No response incurred c6 "Is rude"' in note for note in check.notes)
+
+
+def test_too_few_responses_give_no_finding_and_no_all_clear():
+    check = check_rubric(run(OPTIONAL, lambda *_: 1, count=29))
+    assert check.findings == [] and "no all-clear" in check.conclusion
+    assert "6 of 6 criteria had too few verdicts" in check.notes[0]
+    assert found(check_rubric(run(OPTIONAL, lambda *_: 1, count=30))) == [("never_fails", ["c6"])]
+
+
+def test_a_response_counts_once_however_often_it_was_graded():
+    grades = run(OPTIONAL, lambda *_: 1, count=10)
+    check = check_rubric([grades] * 4)
+    assert (check.responses, check.findings) == (10, [])
+
+
+def test_failed_verdicts_are_no_evidence():
+    check = check_rubric(run(OPTIONAL, lambda q, *_: ERROR if q < 0.9 else 0))
+    assert check.findings == [] and "the judge failed" in check.warnings[0]
+
+
+def test_a_criterion_that_raters_do_fail_is_not_dead():
+    labels = [Label(str(n), "c6", n % 2) for n in range(40)]
+    check = check_rubric(run(OPTIONAL, lambda *_: 1), labels)
+    assert found(check) == [("disagreement", ["c6"])]
+    assert "the judge and the raters differ 50% of the time" in check.findings[0].message
+
+
+def test_the_few_that_decide_the_pass_rate():
+    grades = [graded(n, SOUND, [n % 2, *(n % 50 != k for k in range(4))]) for n in range(100)]
+    [finding] = check_rubric(grades).findings
+    assert (finding.kind, finding.criteria) == ("dominant", ["c1"])
+    assert "46 of the 54 responses that fail" in finding.message
+    assert "92% would pass, and not 46%" in finding.message
+
+
+def test_criteria_that_agree_only_because_good_work_passes_both_are_not_the_same():
+    rubric = [f"Does thing {n}" for n in range(10)]
+    rng = Random(0)
+    values = [[(n % 2 == 0) ^ (rng.random() < 0.03) for _ in rubric] for n in range(60)]
+    assert check_rubric([graded(n, rubric, row) for n, row in enumerate(values)]).findings == []
+
+
+def test_the_same_words_need_no_data():
+    check = check_rubric([graded(1, ["Is kind.", "is  kind", "Is brief"], [1, 1, 0])])
+    assert found(check) == [("duplicate", ["c1", "c2"])]
+
+
+def test_ratings_say_which_responses_are_good():
+    """Two criteria that oppose each other: only people can tell which is the wrong way round."""
+    grades = [graded(n, ["Is right", "Is wrong"], [n % 2, 1 - n % 2]) for n in range(40)]
+    thumbs = [Label(str(n), None, "up" if n % 2 else "down") for n in range(40)]
+    assert check_rubric(grades).findings == []
+    assert found(check_rubric(grades, thumbs)) == [("inverted", ["c2"])]
+
+
+def votes(values, judges):
+    cast = [Verdict.of_value("c6", float(x), judge=j) for x, j in zip(values, judges, strict=True)]
+    return {"status": "met" if values[-1] else "unmet", "value": float(values[-1]), "votes": cast}
+
+
+@pytest.mark.parametrize(("judges", "who"), [("aaa", "two samples of one"), ("abc", "two judges")])
+def test_votes_that_are_tossed_coins(judges, who):
+    grades = run(OPTIONAL, lambda q, v, rng: votes([rng.random() < 0.5 for _ in judges], judges))
+    [finding] = check_rubric(grades).findings
+    assert (finding.kind, finding.criteria) == ("disagreement", ["c6"]) and who in finding.message
+
+
+def test_a_cascades_hard_cases_are_no_vote():
+    def passed_on(quality, *_):
+        return votes([quality < 0.5, quality >= 0.5], "ab") | {"judge": "b"}
+
+    assert check_rubric(run(OPTIONAL, passed_on)).findings == []
+
+
+def test_two_judges_files():
+    first = run(OPTIONAL, lambda q, *_: q > 0.5)
+    second = run(OPTIONAL, lambda q, v, rng: rng.random() < 0.5, judge="other")
+    assert found(check_rubric([first, second])) == [("disagreement", ["c6"])]
+
+
+def test_raters_who_disagree_with_no_grades_at_all():
+    rng = Random(0)
+    labels = [
+        Label(str(n), f"c{k}", rng.random() < 0.5 if k == 3 else value ^ (rng.random() < 0.05), who)
+        for n, (_, values) in enumerate(rows())
+        for k, value in enumerate(values, start=1)
+        for who in "abc"
+    ]
+    check = check_rubric([grade.task for grade in run()], labels)
+    assert found(check) == [("disagreement", ["c3"])]
+
+
+def leaderboard(runs, planted=True, seed=0):
+    """Every task has criteria of its own under the same ids. Task 3's c5 is never met."""
+    rng = Random(seed)
+    return [
+        [
+            graded(
+                task,
+                [f"Gives fact {k} of {task}" for k in range(5)],
+                [rng.random() < 0.6 and not (planted and (task, k) == (3, 4)) for k in range(5)],
+                response=f"Run {n} on {task}",
+            )
+            for task in range(20)
+        ]
+        for n in range(runs)
+    ]
+
+
+def test_a_tasks_own_criterion_is_judged_over_runs():
+    [finding] = check_rubric(leaderboard(12)).findings
+    assert (finding.kind, finding.criteria, finding.tasks) == ("never_passes", ["c5"], ["3"])
+    assert finding.message.startswith("In task '3': c5 \"Gives fact 4 of 3\" is met by none of 12")
+
+
+@pytest.mark.parametrize("runs", [1, 5, 8])
+def test_criteria_that_go_one_way_by_luck_are_left_alone(runs):
+    assert check_rubric(leaderboard(runs, planted=False)).findings == []
+
+
+def test_labels_find_their_run(cli):
+    runs = leaderboard(12)
+    for n, grades in enumerate(runs):
+        save_grades(grades, f"run{n}.jsonl")
+    files = [f"run{n}.jsonl" for n in range(12)]
+    save_labels([Label("3", "c5", "yes", model="run7")], "labels.jsonl")
+    assert (
+        cli("rubric", "check", *files, "--labels", "labels.jsonl", "--json").json["findings"] == []
+    )
+    save_labels([Label("3", "c5", "yes")], "labels.jsonl")
+    ran = cli("rubric", "check", *files, "--labels", "labels.jsonl")
+    assert ran.code == 2 and "could be about any of" in ran.err
+
+
+def test_labels_that_match_nothing_are_refused():
+    with pytest.raises(InputError, match="no label matches these tasks"):
+        check_rubric(run(), [Label("elsewhere", "c1", 1)])
+
+
+def test_the_command_makes_no_call_and_prints_texts_as_text(cli, fake, monkeypatch):
+    monkeypatch.setenv("RUBRICJUDGE_MODEL", "some-model")
+    save_grades(run(Criterion("[red]\x1b[2J", required=False), lambda *_: 1), "grades.jsonl")
+    [finding] = cli("rubric", "check", "grades.jsonl", "--json").json["findings"]
+    assert (finding["kind"], finding["criteria"]) == ("never_fails", ["c6"])
+    ran = cli("rubric", "check", "grades.jsonl")
+    assert ran.code == 0 and "[red]\\x1b[2J" in ran.out and "\x1b" not in ran.out
+    assert "This run" not in ran.err
+
+
+@pytest.mark.skipif(not os.environ.get("RUBRICJUDGE_DATA"), reason="set RUBRICJUDGE_DATA")
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [
+        ("mrbench", {}),
+        ("realsumm", {"inverted": 1, "never_passes": 86, "duplicate": 84, "never_fails": 51}),
+        ("ttcw", {"disagreement": 10}),
+    ],
+)
+def test_the_manuals_counts_on_peoples_labels(name, kinds):
+    labelled = load_set(name)
+    assert Counter(x.kind for x in check_rubric(labelled.tasks, labelled.labels).findings) == kinds
