@@ -28,6 +28,7 @@ SHAPES = {
     "one rubric, 30 responses": (30, 1),
     "one rubric, 100 responses": (100, 1),
     "20 tasks' own rubrics, 6 runs": (20, 6),
+    "20 tasks' own rubrics, 12 runs": (20, 12),
     "20 tasks' own rubrics, 25 runs": (20, 25),
 }
 
@@ -82,7 +83,7 @@ def row(shape: str, trials: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=200, help="A quarter as many for each fault.")
+    parser.add_argument("--trials", type=int, default=100, help="A quarter as many for each fault.")
     trials = parser.parse_args().trials
     headings = ["verdicts", "a sound rubric gets a finding", *(f"`{kind}`" for kind in FAULTS)]
     for cells in (headings, ["---"] * len(headings), *(row(shape, trials) for shape in SHAPES)):

@@ -185,6 +185,10 @@ def test_criteria_that_go_one_way_by_luck_are_left_alone(runs):
     assert check_rubric(leaderboard(runs, planted=False)).findings == []
 
 
+def test_what_may_be_luck_is_still_counted():
+    assert "went one way on every run" in check_rubric(leaderboard(5)).notes[0]
+
+
 def test_labels_find_their_run(cli):
     runs = leaderboard(12)
     for n, grades in enumerate(runs):

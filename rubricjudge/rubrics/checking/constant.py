@@ -35,14 +35,20 @@ def rates(verdicts: Verdicts) -> list[Rate]:
 
 def constant(verdicts: Verdicts) -> Outcome:
     enough = [record for record in verdicts.records if _has_enough(record)]
-    found = [_never_fails(each) for each in _beyond_chance(enough, is_passed=True)]
-    found += [_never_passes(each) for each in _beyond_chance(enough, is_passed=False)]
+    easy, hard = (_beyond_chance(enough, is_passed=is_passed) for is_passed in (True, False))
+    found = [_never_fails(each) for each in easy if easy[each]]
+    found += [_never_passes(each) for each in hard if hard[each]]
     silent = [each for each in enough if each.criterion.weight < 0 and _is_always(each, True)]
     notes = []
     if silent:
         notes.append(
             f"No response incurred {named(silent)}. That is no fault in a penalty, but "
             "try it on a response that should."
+        )
+    if unproven := [each for each, stands in (easy | hard).items() if not stands]:
+        notes.append(
+            f"{counted(len(unproven), 'criterion', 'criteria')} went one way on every run, but "
+            "with so few runs that may be luck. Give more runs."
         )
     if few := len(verdicts.records) - len(enough):
         notes.append(
@@ -66,10 +72,10 @@ def _is_always(record: Record, is_passed: bool) -> bool:
     return all((x == 1) == is_passed for x in credits)
 
 
-def _beyond_chance(records: Sequence[Record], *, is_passed: bool) -> list[Record]:
-    """Among many criteria with a few responses each, some go one way by luck.
+def _beyond_chance(records: Sequence[Record], *, is_passed: bool) -> dict[Record, bool]:
+    """The criteria that always go this way, and whether that is more than luck.
 
-    So each is tested against the rate at which criteria go that way in general.
+    One with few responses is tested against the rate at which criteria go that way in general.
     """
     if is_passed:
         records = [each for each in records if each.criterion.weight >= 0]
@@ -77,11 +83,8 @@ def _beyond_chance(records: Sequence[Record], *, is_passed: bool) -> list[Record
     rate = fmean([(x == 1) == is_passed for each in few for x in each.credits.values()] or [0])
     p_values = [rate ** len(each.credits) if _is_always(each, is_passed) else 1 for each in few]
     unproven = {each for each, stands in zip(few, standing(p_values), strict=True) if not stands}
-    return [
-        each
-        for each in records
-        if each not in unproven and _is_always(each, is_passed) and not _still_ranks(each)
-    ]
+    always = (each for each in records if _is_always(each, is_passed) and not _still_ranks(each))
+    return {each: each not in unproven for each in always}
 
 
 def _still_ranks(record: Record) -> bool:
