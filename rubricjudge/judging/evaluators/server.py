@@ -52,12 +52,9 @@ class ServerBackend:
                 reads.append(failure)
         return reads
 
-    async def write(self, turns: Sequence[str], limit: int, run_state: RunState) -> Exchange | None:
-        request = Request(PlainChat(turns), max_tokens=limit)
-        try:
-            return (await self._client.ask(request, str, run_state)).exchanges[-1]
-        except CallFailed:
-            return None
+    async def write(self, question: Question, limit: int, run_state: RunState) -> Exchange:
+        request = replace(_request(question), max_tokens=limit, top_logprobs=0)
+        return (await self._client.ask(request, str, run_state, question.task)).exchanges[-1]
 
     def plan_calls(self, question: Question, most_written: int) -> list[PlannedCall]:
         endpoint, request = self._endpoint, _request(question)
@@ -96,7 +93,11 @@ class ServerBackend:
             return run_state.stopped
 
     def _odd_reply(self, why: Rejection) -> Fault:
-        return faults.fault("invalid_reply", self._endpoint, why.detail)
+        if why.kind == "no_logprobs":
+            return faults.fault("invalid_reply", self._endpoint, why.detail)
+        # The same prompt would give the same probabilities, so running again is no cure.
+        fault = faults.fault(why.kind, self._endpoint, why.detail)
+        return fault.model_copy(update={"kind": "invalid_reply"})
 
 
 def _request(question: Question) -> Request:

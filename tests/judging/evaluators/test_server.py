@@ -93,6 +93,23 @@ def test_a_level_is_chosen_by_its_letter():
         assert judge(fake).grade("Thanks!", [GRADED]).verdicts[0].level == "warm"
 
 
+@pytest.mark.parametrize(
+    ("top", "level"),
+    [
+        ({"The": 0.9, "A": 0.06}, None),
+        ({"▁The": 0.9, "▁A": 0.06}, None),
+        ({"Sorry": 0.6, "I": 0.39, "C": 0.001}, None),
+        ({"A": 0.9, "The": 0.1}, "0"),
+        ({"**": 0.6, "A": 0.4}, "0"),
+        ({"The": 0.5, "A": 0.3, "B": 0.2}, "0"),
+    ],
+)
+def test_the_start_of_a_sentence_is_no_level(top, level):
+    graded = Criterion("Is polite", levels={str(n): n / 10 for n in range(11)})
+    verdict = verdict_from(FakeReply(top_tokens={**top, "Z": 1e-9}), graded)
+    assert (verdict.level, verdict.status == "error") == (level, level is None)
+
+
 def test_a_server_that_streams():
     whole = json.loads(raw([("No", math.log(0.7)), ("Yes", math.log(0.3))]).body)
     chunks = [{"choices": [{"delta": {"role": "assistant"}, "logprobs": None}]}, whole]
@@ -157,6 +174,9 @@ def test_one_odd_reply_is_only_that_verdicts_error(fake, name, position):
     verdicts = [v for grade in judge(fake).grade_many(TASKS) for v in grade.verdicts]
     [failed] = [verdict for verdict in verdicts if verdict.status == "error"]
     assert (failed.error.kind, failed.probability) == ("invalid_reply", None)
+    # The same prompt would give the same probabilities, so only their absence may pass.
+    is_passing = name == "ignores them"
+    assert (failed.error.retryable, "run again" in failed.error.message) == (is_passing, is_passing)
     assert len(fake.requests) == 40 + (position == 0)  # Only a first reply calls for the control.
 
 
@@ -232,13 +252,43 @@ def test_the_cache_a_dry_run_and_show(fake, tmp_path):
 
 
 def test_explain_asks_for_a_reason_afterwards(fake):
-    fake.script = [None, FakeReply("It names no", finish_reason="length")]
+    fake.script = [None, FakeReply(" It names no", finish_reason="length")]
     explaining = judge(fake, {"explain": True})
     grade = explaining.grade("Take 5 mg.", ["Says ml"])
     [verdict] = grade.verdicts
-    assert (verdict.status, verdict.reason, verdict.post_hoc) == ("unmet", "It names no", True)
+    assert (verdict.status, verdict.reason, verdict.post_hoc) == ("unmet", "It names no...", True)
     assert fake.requests[1].body["messages"][-2] == {"role": "assistant", "content": "No"}
     assert grade.usage.calls == 2 and dry_run(explaining, TASKS[:1]).calls == (4, 4)
+
+
+def test_a_reason_lost_to_an_outage_is_asked_for_again(fake, tmp_path):
+    fake.script = [None, FakeReply(status=503)]
+    explaining = judge(fake, {"explain": True}, cache=tmp_path)
+    first, second = (explaining.grade("Take 5 mg.", ["Says mg"]) for _ in range(2))
+    assert (first.verdicts[0].error.kind, first.usage.calls) == ("server", 1)
+    assert second.passed and second.verdicts[0].reason
+
+
+def test_a_reason_lost_to_the_budget_is_asked_for_again(fake, tmp_path):
+    options = {"explain": True, "price": {"input": 0, "output": 1e6}}  # a dollar a token
+    with pytest.raises(RunStopped, match="budget"):
+        judge(fake, {**options, "max_cost": 5}, cache=tmp_path).grade(**TASKS[0])
+    grade = judge(fake, options, cache=tmp_path).grade(**TASKS[0])
+    assert all(verdict.reason for verdict in grade.verdicts)
+
+
+def test_a_refused_reason_leaves_the_verdict_and_is_counted(fake):
+    fake.script = [None, FakeReply(refusal="No.")]
+    grade = judge(fake, {"explain": True}).grade("Take 5 mg.", ["Says mg"])
+    assert (grade.passed, grade.verdicts[0].reason, grade.usage.calls) == (True, None, 2)
+
+
+def test_a_reason_is_asked_of_the_replica_that_read_the_task(fake):
+    with FakeJudge() as other:
+        judge(fake, {"explain": True}, base_url=[fake.url, other.url]).grade_many(TASKS)
+    for server in (fake, other):
+        readings = sum("logprobs" in request.body for request in server.requests)
+        assert len(server.requests) == 2 * readings > 0
 
 
 def test_a_prompt_of_ones_own(fake, tmp_path):
@@ -324,6 +374,20 @@ def test_a_cascade_passes_on_what_the_server_is_unsure_of(fake, cli, write_jsonl
         assert passed_on.votes[0].probability == 0.6
     asked = [(request.model, "logprobs" in request.body) for request in fake.requests]
     assert sorted(asked) == [("large", False)] * 20 + [("small", True)] * 40
+
+
+def test_one_prompt_cant_serve_both_judges_of_a_cascade(fake, cli, write_jsonl, tmp_path):
+    (path := tmp_path / "own.txt").write_text("{{ response }}\nCriterion: {{ criterion }}\nSo?")
+    flags = ["--model=small", "--base-url", fake.url, "--verdict-only", "--judge-prompt", path]
+    ran = cli("grade", write_jsonl(TASKS), *flags, "--escalate-to=large", "--confidence=0.9")
+    assert ran.code == 2 and "different prompts" in " ".join(ran.err.split())
+    assert cli("grade", write_jsonl(TASKS[:1]), *flags, "--panel=b").code == 0
+
+
+def test_a_presets_note_claims_neither_its_protocol_nor_its_prompt(fake, cli, write_jsonl):
+    flags = ["--model=m", "--base-url", fake.url, "--verdict-only", "--preset=healthbench"]
+    said = " ".join(cli("grade", write_jsonl(TASKS[:1]), *flags).err.split())
+    assert "Only the scoring and" in said and "--judge-prompt" not in said
 
 
 def test_a_panel_of_verdict_only_judges(fake, cli, write_jsonl):
