@@ -1,7 +1,7 @@
 """How often criteria are satisfied, and those that never fail or never pass."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from rubricjudge.display.text import counted
@@ -11,21 +11,22 @@ from rubricjudge.rubrics.checking.evidence import (
     Outcome,
     finding,
     named,
+    some_of,
     standing,
 )
 from rubricjudge.rubrics.checking.results import Finding, Rate
-from rubricjudge.rubrics.checking.verdicts import Record, Verdicts
+from rubricjudge.rubrics.checking.verdicts import Record, Response, Verdicts
 
 
 def rates(verdicts: Verdicts) -> list[Rate]:
-    faults = Counter(r for x in verdicts.records for r, credit in x.credits.items() if credit < 1)
+    alone = Counter(record for response in verdicts.responses for record in _only_faults(response))
     found = [
         Rate(
             criterion=record.criterion.id,
             text=record.criterion.text,
             responses=len(record.credits),
             satisfied=fmean(credit == 1 for credit in record.credits.values()),
-            alone=sum(credit < 1 and faults[r] == 1 for r, credit in record.credits.items()),
+            alone=alone[record],
         )
         for record in verdicts.records
         if record.credits and not record.is_own
@@ -33,30 +34,48 @@ def rates(verdicts: Verdicts) -> list[Rate]:
     return sorted(found, key=lambda each: each.satisfied)
 
 
+def _only_faults(response: Response) -> set[Record]:
+    """For each of its rubrics, the criterion that it fails, if it fails just one."""
+    credits = map(response.credits, response.rubrics)
+    faults = ([record for record, value in each.items() if value < 1] for each in credits)
+    return {each[0] for each in faults if len(each) == 1}
+
+
 def constant(verdicts: Verdicts) -> Outcome:
     enough = [record for record in verdicts.records if _has_enough(record)]
-    easy, hard = (_beyond_chance(enough, is_passed=is_passed) for is_passed in (True, False))
+    # A penalty that never fires is no fault, and nor is a guard with no weight.
+    easy = _beyond_chance([each for each in enough if each.criterion.weight > 0], is_passed=True)
+    hard = _beyond_chance(enough, is_passed=False)
     found = [_never_fails(each) for each in easy if easy[each]]
     found += [_never_passes(each) for each in hard if hard[each]]
-    silent = [each for each in enough if each.criterion.weight < 0 and _is_always(each, True)]
-    notes = []
-    if silent:
-        notes.append(
+    unproven = sum(not stands for stands in (easy | hard).values())
+    return Outcome(found, list(_notes(verdicts, enough, unproven)))
+
+
+def _notes(verdicts: Verdicts, enough: Sequence[Record], unproven: int) -> Iterator[str]:
+    if silent := [each for each in enough if each.criterion.weight < 0 and _is_always(each, True)]:
+        yield (
             f"No response incurred {named(silent)}. That is no fault in a penalty, but "
             "try it on a response that should."
         )
-    if unproven := [each for each, stands in (easy | hard).items() if not stands]:
-        notes.append(
-            f"{counted(len(unproven), 'criterion', 'criteria')} went one way on every run, but "
+    if unproven:
+        yield (
+            f"{counted(unproven, 'criterion', 'criteria')} went one way on every run, but "
             "with so few runs that may be luck. Give more runs."
         )
-    if few := len(verdicts.records) - len(enough):
-        notes.append(
-            f"{few:,} of {counted(len(verdicts.records), 'criterion', 'criteria')} had too few "
-            f"verdicts to tell whether they always go one way. That takes {FEWEST_RESPONSES} "
-            f"responses or, for a task's own criterion, {FEWEST_RUNS} or more runs on that task."
+    if idle := [each for each in verdicts.records if _never_applies(each)]:
+        yield f"The condition of {named(idle)} held for no response. Check that it can."
+    if few := [each for each in verdicts.records if not _has_enough(each)]:
+        yield (
+            f"{some_of(few, verdicts)} had too few verdicts to tell whether they always go one "
+            f"way. That takes {FEWEST_RESPONSES} responses or, for a task's own criterion, "
+            f"{FEWEST_RUNS} or more runs on that task."
         )
-    return Outcome(found, notes)
+
+
+def _never_applies(record: Record) -> bool:
+    skipped = sum(response.said[record].not_applicable for response in record.responses)
+    return not record.credits and skipped >= FEWEST_RESPONSES
 
 
 def _has_enough(record: Record) -> bool:
@@ -77,8 +96,6 @@ def _beyond_chance(records: Sequence[Record], *, is_passed: bool) -> dict[Record
 
     One with few responses is tested against the rate at which criteria go that way in general.
     """
-    if is_passed:
-        records = [each for each in records if each.criterion.weight >= 0]
     few = [each for each in records if len(each.credits) < FEWEST_RESPONSES]
     rate = fmean([(x == 1) == is_passed for each in few for x in each.credits.values()] or [0])
     p_values = [rate ** len(each.credits) if _is_always(each, is_passed) else 1 for each in few]

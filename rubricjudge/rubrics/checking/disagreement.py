@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
 from statistics import fmean
 
 from rubricjudge.rubrics.checking.evidence import (
@@ -9,6 +10,7 @@ from rubricjudge.rubrics.checking.evidence import (
     Outcome,
     chance_of_at_least,
     finding,
+    some_of,
     standing,
 )
 from rubricjudge.rubrics.checking.results import Finding
@@ -18,6 +20,10 @@ from rubricjudge.scoring.intervals import NOISE, mean_spread
 # Two careful raters differ about this often on a sound criterion. Two coins differ half the time.
 _USUAL = 0.15
 _TOO_OFTEN = 0.25
+# Opinions differ if they are this far apart, so that 4 and 5 out of 5 don't, and 1 and 4 do.
+_APART = 0.5 - NOISE
+# With fewer responses than this, even a coin often escapes.
+_ENOUGH_TO_CLEAR = 20
 
 _SIDES: dict[str, Callable[[Said], Sequence[float]]] = {
     "two raters": lambda said: said.raters,
@@ -48,17 +54,24 @@ def disagreement(verdicts: Verdicts) -> Outcome:
         if is_so and (share := fmean(splits.values())) >= _TOO_OFTEN:
             how_often = f"{side} differ {share:.0%} of the time, on {len(splits):,} responses"
             found.setdefault(record, []).append(how_often)
-    return Outcome([_finding(record, sides) for record, sides in found.items()], [])
+    told = {record for (record, _), x in measured.items() if len(x) >= _ENOUGH_TO_CLEAR} | {*found}
+    findings = [_finding(record, sides) for record, sides in found.items()]
+    if few := [record for record in verdicts.records if record not in told]:
+        note = (
+            f"{some_of(few, verdicts)} had two opinions on under {_ENOUGH_TO_CLEAR} responses, "
+            "which is too few to rule out disagreement."
+        )
+        return Outcome(findings, [note])
+    return Outcome(findings, [])
 
 
 def _splits(record: Record, credits_of: Callable[[Said], Sequence[float]]) -> dict[Response, float]:
-    """For each response, the share of pairs of opinions that differ on whether it is satisfied."""
+    """For each response, the share of pairs of opinions that differ."""
     splits = {}
     for response in record.responses:
         credits = credits_of(response.said[record])
-        if (count := len(credits)) > 1:
-            satisfied = credits.count(1)
-            splits[response] = 2 * satisfied * (count - satisfied) / (count * (count - 1))
+        if len(credits) > 1:
+            splits[response] = fmean([abs(a - b) >= _APART for a, b in combinations(credits, 2)])
     return splits
 
 

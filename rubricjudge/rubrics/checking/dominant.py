@@ -16,6 +16,8 @@ from rubricjudge.rubrics.checking.verdicts import Record, Response, Verdicts
 
 _FEWEST_REQUIRED = 3
 _MOST_OF_A_RUBRIC = 1 / 4
+# With fewer failing responses than this, the test would miss most such criteria.
+_ENOUGH_TO_CLEAR = 10
 
 Failed = frozenset[Record]  # the required criteria that one response fails
 
@@ -33,12 +35,10 @@ class _Few(NamedTuple):
 def dominant(verdicts: Verdicts) -> Outcome:
     by_rubric: defaultdict[tuple[Record, ...], list[Failed]] = defaultdict(list)
     for response in verdicts.responses:
-        required = tuple(record for record in response.said if record.criterion.required)
-        if (
-            len(required) >= _FEWEST_REQUIRED
-            and (failed := _failed(response, required)) is not None
-        ):
-            by_rubric[required].append(failed)
+        for required in dict.fromkeys(map(_required, response.rubrics)):
+            failed = _failed(response, required)
+            if len(required) >= _FEWEST_REQUIRED and failed is not None:
+                by_rubric[required].append(failed)
     tried = [
         _fewest(required, outcomes)
         for required, outcomes in by_rubric.items()
@@ -48,7 +48,12 @@ def dominant(verdicts: Verdicts) -> Outcome:
     p_values = [min(1, x.required * chance_of_at_least(x.freed, x.failing, 0.5)) for x in tried]
     found = [_finding(few) for few, is_so in zip(tried, standing(p_values), strict=True) if is_so]
     note = "Too few responses to one rubric fail to tell which criteria decide the pass rate."
-    return Outcome(found, [note] if by_rubric and not tried else [])
+    can_tell = found or any(each.failing >= _ENOUGH_TO_CLEAR for each in tried)
+    return Outcome(found, [note] if by_rubric and not can_tell else [])
+
+
+def _required(rubric: Sequence[Record]) -> tuple[Record, ...]:
+    return tuple(record for record in rubric if record.criterion.required)
 
 
 def _failed(response: Response, required: Sequence[Record]) -> Failed | None:
@@ -65,7 +70,7 @@ def _fewest(required: Sequence[Record], outcomes: Sequence[Failed]) -> _Few:
     counts = Counter(record for failed in failing for record in failed)
     ranked = sorted(required, key=lambda record: -counts[record])
     sizes = range(1, max(1, int(len(required) * _MOST_OF_A_RUBRIC)) + 1)
-    freed = {size: sum(failed <= {*ranked[:size]} for failed in failing) for size in sizes}
+    freed = {size: sum(map(set(ranked[:size]).issuperset, failing)) for size in sizes}
     size = next(size for size in sizes if freed[size] >= 0.9 * freed[sizes[-1]])
     passing = len(outcomes) - len(failing)
     return _Few(ranked[:size], len(required), passing, len(failing), freed[size])

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import combinations
 from math import sqrt
 from statistics import NormalDist, fmean
+from typing import NamedTuple
 
 from rubricjudge.judging.fit import criterion_name
-from rubricjudge.rubrics.checking.evidence import Outcome, finding, standing
+from rubricjudge.rubrics.checking.evidence import Outcome, finding, some_of, standing
 from rubricjudge.rubrics.checking.results import Finding
 from rubricjudge.rubrics.checking.verdicts import Record, Response, Verdicts
 from rubricjudge.rubrics.credit import Overlap
@@ -18,6 +19,21 @@ _ENOUGH_TO_BE_BROKEN = 4
 _STRATA = 4
 
 Pair = tuple[Record, Record]
+
+
+class _Split(NamedTuple):
+    """The responses that pass one criterion, and those that fail it."""
+
+    passed: set[Response]
+    failed: set[Response]
+
+    @classmethod
+    def of(cls, record: Record, left_out: set[Response]) -> "_Split":
+        passed = {response for response, value in record.credits.items() if value == 1}
+        return cls(passed - left_out, record.credits.keys() - passed - left_out)
+
+    def overlap(self, other: "_Split") -> Overlap:
+        return Overlap(*(len(ours & theirs) for ours in self for theirs in other))
 
 
 def same_words(verdicts: Verdicts) -> list[Finding]:
@@ -36,51 +52,47 @@ def same_words(verdicts: Verdicts) -> list[Finding]:
 
 def same_verdicts(verdicts: Verdicts) -> Outcome:
     broken = set(filter(_is_broken, verdicts.responses))
-    varying = {record for record in verdicts.records if _varies(record)}
+    split = {record: _Split.of(record, broken) for record in verdicts.records if _varies(record)}
     pairs = dict.fromkeys(
         pair
         for rubric in _rubrics(verdicts.responses)
-        for pair in combinations([record for record in rubric if record in varying], 2)
+        for pair in combinations([record for record in rubric if record in split], 2)
     )
-    overlaps = {pair: _overlap(pair, broken) for pair in pairs}
-    close = [pair for pair, overlap in overlaps.items() if overlap.is_alike(_FEWEST_EACH_WAY)]
+    overlaps = ((pair, split[pair[0]].overlap(split[pair[1]])) for pair in pairs)
+    close = {pair: overlap for pair, overlap in overlaps if overlap.is_alike(_FEWEST_EACH_WAY)}
     clusters = _clusters(close)
     p_values = dict.fromkeys(pairs, 1.0) | {
-        pair: max(_by_chance(overlaps[pair]), _by_quality(pair, clusters[pair[0]], broken))
-        for pair in close
+        pair: max(_by_chance(overlap), _by_quality(pair, clusters[pair[0]], broken))
+        for pair, overlap in close.items()
     }
     stands = standing(list(p_values.values()))
-    alike = {pair: overlaps[pair] for pair, is_so in zip(pairs, stands, strict=True) if is_so}
+    alike = {pair: close[pair] for pair, is_so in zip(pairs, stands, strict=True) if is_so}
+    return Outcome(list(_findings(alike)), list(_notes(verdicts, split)))
+
+
+def _notes(verdicts: Verdicts, compared: Collection[Record]) -> Iterator[str]:
     has_several = any(len(response.said) > 1 for response in verdicts.responses)
-    note = (
-        "No two criteria could be compared for saying the same: each must be passed by "
-        f"{_FEWEST_EACH_WAY} responses, and failed by as many."
-    )
-    return Outcome(list(_findings(alike)), [note] if has_several and not pairs else [])
+    if has_several and (others := [each for each in verdicts.records if each not in compared]):
+        yield (
+            f"{some_of(others, verdicts)} couldn't be compared with others for saying the same. "
+            f"That takes {_FEWEST_EACH_WAY} responses that pass, and as many that fail."
+        )
 
 
-def _rubrics(responses: Iterable[Response]) -> list[list[Record]]:
+def _rubrics(responses: Iterable[Response]) -> list[tuple[Record, ...]]:
     """Each set of criteria that were used together."""
-    distinct = dict.fromkeys(tuple(response.said) for response in responses)
-    # Two runs may have graded one response under two wordings of a criterion.
-    return [list({each.criterion.id: each for each in rubric}.values()) for rubric in distinct]
+    return list(dict.fromkeys(rubric for response in responses for rubric in response.rubrics))
 
 
 def _is_broken(response: Response) -> bool:
     """On such a response every two criteria agree, whatever they mean."""
-    credits = [said.credit for record, said in response.said.items() if record.criterion.weight > 0]
-    return len(credits) >= _ENOUGH_TO_BE_BROKEN and 1 not in credits
+    credits = response.credits(each for each in response.said if each.criterion.weight > 0)
+    return len(credits) >= _ENOUGH_TO_BE_BROKEN and not any(credits.values())
 
 
 def _varies(record: Record) -> bool:
     passed = sum(value == 1 for value in record.credits.values())
     return min(passed, len(record.credits) - passed) >= _FEWEST_EACH_WAY
-
-
-def _overlap(pair: Pair, broken: set[Response]) -> Overlap:
-    first, second = (record.credits for record in pair)
-    both = (first.keys() & second.keys()) - broken
-    return Overlap.of([(first[response] == 1, second[response] == 1) for response in both])
 
 
 def _by_chance(overlap: Overlap) -> float:
@@ -97,15 +109,11 @@ def _by_quality(pair: Pair, cluster: Collection[Record], broken: set[Response]) 
     It is the Mantel-Haenszel test, among responses that do equally well on the other criteria.
     """
     first, second = (record.credits for record in pair)
-    others = {
-        response: fmean(
-            [s.credit == 1 for r, s in response.said.items() if r not in cluster] or [0]
-        )
-        for response in (first.keys() & second.keys()) - broken
-    }
     strata = defaultdict(list)
-    for response, share in others.items():
-        strata[round(share * _STRATA)].append((first[response] == 1, second[response] == 1))
+    for response in (first.keys() & second.keys()) - broken:
+        others = response.credits(x for x in response.rubric_with(pair[0]) if x not in cluster)
+        stratum = round(fmean([*others.values()] or [0]) * _STRATA)
+        strata[stratum].append((first[response] == 1, second[response] == 1))
     excess = variance = 0.0
     for both, one, other, neither in (Overlap.of(x) for x in strata.values() if len(x) > 1):
         count = both + one + other + neither
@@ -125,8 +133,10 @@ def _clusters(pairs: Iterable[Pair]) -> dict[Record, tuple[Record, ...]]:
 
 
 def _findings(alike: dict[Pair, Overlap]) -> Iterator[Finding]:
-    for cluster in dict.fromkeys(_clusters(alike).values()):
-        own = (overlap for pair, overlap in alike.items() if pair[0] in cluster)
+    clusters, overlaps = _clusters(alike), defaultdict(list)
+    for (first, _), overlap in alike.items():
+        overlaps[clusters[first]].append(overlap)
+    for cluster, own in overlaps.items():
         least = min(own, key=lambda each: each.same / sum(each))
         more = " or more, two by two" * (len(cluster) > 2)
         yield finding(

@@ -1,11 +1,14 @@
 """What the checks on verdicts share: when a finding stands, and how it names its criteria."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rubricjudge.display.text import counted
+from rubricjudge.model.task import Task
 from rubricjudge.rubrics.checking import naming
 from rubricjudge.rubrics.checking.results import Finding, Kind
-from rubricjudge.rubrics.checking.verdicts import Record
+from rubricjudge.rubrics.checking.verdicts import Record, Verdicts
 
 # A criterion of one task needs this many different responses to it.
 FEWEST_RUNS = 5
@@ -43,6 +46,19 @@ def named(records: Sequence[Record]) -> str:
 
 def finding(kind: Kind, records: Sequence[Record], seen: str, cure: str) -> Finding:
     """`seen` goes on from the criteria's names."""
-    tasks = next(([r.task for r in x.responses] for x in records if x.is_own), [])
+    tasks = [] if all(each.is_everywhere for each in records) else _tasks_with(records)
     criteria = [each.criterion for each in records]
     return naming.finding(kind, criteria, tasks, f"{named(records)} {seen}", cure)
+
+
+def _tasks_with(records: Sequence[Record]) -> list[Task]:
+    """Those that have the criterion, or two of the criteria."""
+    uses = Counter(response for record in records for response in record.responses)
+    return [response.task for response, count in uses.items() if count >= min(2, len(records))]
+
+
+def some_of(records: Sequence[Record], verdicts: Verdicts) -> str:
+    """As in "2 of 7 criteria", with their names if tasks share them and others remain."""
+    count = f"{len(records):,} of {counted(len(verdicts.records), 'criterion', 'criteria')}"
+    is_named = len(records) < len(verdicts.records) and all(x.is_everywhere for x in records)
+    return f"{count} ({named(records)})" if is_named else count

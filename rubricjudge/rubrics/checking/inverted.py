@@ -1,12 +1,12 @@
 """Criteria that good responses fail and bad ones meet."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from math import sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from rubricjudge.rubrics.checking.evidence import FEWEST_RUNS, Outcome, finding, standing
+from rubricjudge.rubrics.checking.evidence import FEWEST_RUNS, Outcome, finding, some_of, standing
 from rubricjudge.rubrics.checking.results import Finding
 from rubricjudge.rubrics.checking.verdicts import Record, Response, Verdicts
 
@@ -30,8 +30,8 @@ class _Trend(NamedTuple):
 
 def inverted(verdicts: Verdicts) -> Outcome:
     """Quality is people's rating if enough responses have one, and else the rest of the rubric."""
-    totals = {response: _total(response) for response in verdicts.responses}
-    found = ((record, _trend(record, totals)) for record in verdicts.records)
+    rest = _rest_of_the_rubric(verdicts)
+    found = ((record, _trend(record, rest[record])) for record in verdicts.records)
     trends = {record: trend for record, trend in found if trend}
     stands = standing([trend.p_value for trend in trends.values()])
     findings = [
@@ -39,32 +39,41 @@ def inverted(verdicts: Verdicts) -> Outcome:
         for (record, trend), is_so in zip(trends.items(), stands, strict=True)
         if is_so and trend.correlation <= _WEAKEST
     ]
+    return Outcome(findings, list(_notes(verdicts, trends)))
+
+
+def _notes(verdicts: Verdicts, trends: Mapping[Record, _Trend]) -> Iterator[str]:
     if not trends:
-        return Outcome(
-            [], ["There are too few verdicts to tell if a criterion favours bad responses."]
+        yield "There are too few verdicts to tell if a criterion favours bad responses."
+    elif few := [each for each in verdicts.records if 0 < len(each.credits) < _FEWEST_RESPONSES]:
+        yield (
+            f"{some_of(few, verdicts)} had under {_FEWEST_RESPONSES} verdicts, so one that favours "
+            "bad responses may have been missed."
         )
-    note = (
-        "Good and bad responses were told apart by the rubric's other criteria. People's thumbs or "
-        "ratings, given with --labels, are a better guide."
-    )
-    return Outcome(findings, [] if all(t.is_by_people for t in trends.values()) else [note])
+    if not all(trend.is_by_people for trend in trends.values()):
+        yield (
+            "Good and bad responses were told apart by the rubric's other criteria. People's "
+            "thumbs or ratings, given with --labels, are a better guide."
+        )
 
 
-def _total(response: Response) -> tuple[float, int]:
-    credits = [said.credit for said in response.said.values() if said.credit is not None]
-    return sum(credits), len(credits)
+def _rest_of_the_rubric(verdicts: Verdicts) -> Mapping[Record, Mapping[Response, float]]:
+    """For each criterion, each response's mean credit on the others beside it."""
+    rest: defaultdict[Record, dict[Response, float]] = defaultdict(dict)
+    for response in verdicts.responses:
+        for credits in map(response.credits, response.rubrics):
+            total, others = sum(credits.values()), len(credits) - 1
+            if others >= _FEWEST_OTHERS:
+                for record, own in credits.items():
+                    # Rounded, since equal means must tie.
+                    rest[record].setdefault(response, round((total - own) / others, 9))
+    return rest
 
 
-def _trend(record: Record, totals: Mapping[Response, tuple[float, int]]) -> _Trend | None:
+def _trend(record: Record, rest: Mapping[Response, float]) -> _Trend | None:
     credits = record.credits
     rated = {response: response.rating for response in credits if response.rating is not None}
     is_by_people = len(rated) >= _FEWEST_RESPONSES or len(rated) == len(credits)
-    rest = {
-        # Rounded, since equal means must tie.
-        response: round((totals[response][0] - own) / (totals[response][1] - 1), 9)
-        for response, own in credits.items()
-        if totals[response][1] > _FEWEST_OTHERS
-    }
     quality = rated if is_by_people else rest
     fewest = FEWEST_RUNS if record.is_own else _FEWEST_RESPONSES
     own = [credits[response] for response in quality]
@@ -100,10 +109,13 @@ def _finding(record: Record, trend: _Trend) -> Finding:
     verb, cure = ("met", "whether it describes a fault, and needs a negative weight")
     if record.criterion.weight < 0:
         verb, cure = "avoided", "whether it is worded backwards: a penalty states the fault"
+    worse, better = f"{trend.worse:.0%}", f"{trend.better:.0%}"
+    seen = f"is {verb} by {worse} of the worse responses and {better} of"
+    if record.criterion.levels:
+        seen = f"gives {worse} of its credit to the worse responses and {better} to"
     return finding(
         "inverted",
         [record],
-        f"is {verb} by {trend.worse:.0%} of the worse responses and {trend.better:.0%} of the "
-        f"better ones, going by {by}.",
+        f"{seen} the better ones, going by {by}.",
         f"Check {cure}. If it is meant to pull the other way, as a limit on length is, leave it.",
     )

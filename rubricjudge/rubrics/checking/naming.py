@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 from rubricjudge.audit.wording import listed, shortened
-from rubricjudge.display.text import counted
 from rubricjudge.judging.fit import criterion_name
 from rubricjudge.model.base import brief
 from rubricjudge.model.criterion import Criterion
@@ -26,11 +25,12 @@ def names(criteria: Iterable[Criterion], rubric: Sequence[Criterion]) -> str:
 
 
 def place(tasks: Sequence[Task]) -> str:
-    ids, groups = {task.id for task in tasks}, {task.group for task in tasks}
+    ids, groups = list(dict.fromkeys(task.id for task in tasks)), {task.group for task in tasks}
     if len(ids) == 1:
-        return f"task {brief(tasks[0].id)}"
-    is_one_group = len(groups) == 1 and tasks[0].group is not None
-    return f"group {brief(tasks[0].group)}" if is_one_group else counted(len(ids), "task")
+        return f"task {brief(ids[0])}"
+    if len(groups) == 1 and tasks[0].group is not None:
+        return f"group {brief(tasks[0].group)}"
+    return f"tasks {listed([brief(id) for id in ids])}"
 
 
 def finding(

@@ -1,9 +1,10 @@
 """All that judges and raters said of each criterion, over every distinct response."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import zip_longest
 from statistics import fmean
 
 from rubricjudge.audit.labels.join import Catalog, place_of, work_hash
@@ -24,12 +25,17 @@ from rubricjudge.rubrics.checking.subject import Run
 from rubricjudge.rubrics.credit import credit
 from rubricjudge.scoring.grouping import cluster_of
 
-Identity = tuple[str, str, str | None, bool]
+Identity = tuple[Hashable, ...]
+
+# A criterion that fewer groups of tasks than this have, and most tasks lack, is those tasks' own.
+_FEWEST_SHARING = 10
 
 
 def identity(criterion: Criterion) -> Identity:
-    """Where each task has its own rubric, one id stands for many criteria."""
-    return criterion.id, criterion_name(criterion), criterion.when, criterion.weight < 0
+    """Its id and all its words. Where each task has its own rubric, one id stands for many."""
+    levels = (*criterion.scale.items(), *criterion.level_descriptions.items())
+    words = criterion_name(criterion), criterion.description, criterion.when, criterion.path
+    return criterion.id, *words, levels, criterion.weight < 0, bool(criterion.check)
 
 
 @dataclass
@@ -58,9 +64,13 @@ class Said:
 
 @dataclass(eq=False)
 class Response:
-    """`rating` is people's mean thumb or rating on the whole of it."""
+    """`rating` is people's mean thumb or rating on the whole of it.
+
+    It has several `rubrics` if it was graded again after the rubric was edited.
+    """
 
     task: Task
+    rubrics: "list[tuple[Record, ...]]" = field(default_factory=list)
     said: "dict[Record, Said]" = field(default_factory=dict)
     rating: float | None = None
 
@@ -68,17 +78,32 @@ class Response:
     def group(self) -> str:
         return cluster_of(self.task)
 
+    def rubric_with(self, record: "Record") -> "tuple[Record, ...]":
+        return next(rubric for rubric in self.rubrics if record in rubric)
+
+    def credits(self, rubric: "Iterable[Record]") -> "dict[Record, float]":
+        """On those criteria that have a verdict."""
+        return {each: each.credits[self] for each in rubric if self in each.credits}
+
 
 @dataclass(eq=False)
 class Record:
     """One criterion, and the responses that it is in the rubric of.
 
-    It `is_own` if it belongs to one task, or one group of them, among others that lack it.
+    Unless it `is_everywhere`, its id may mean another criterion in other tasks. It `is_own` if
+    only a few tasks, or groups of them, have it.
     """
 
     criterion: Criterion
     responses: list[Response] = field(default_factory=list)
+    is_everywhere: bool = True
     is_own: bool = False
+
+    def place_among(self, tasks: int) -> None:
+        share = len({each.task.id for each in self.responses}) / tasks
+        groups = len({each.group for each in self.responses})
+        is_rare = groups == 1 or (groups < _FEWEST_SHARING and share <= 1 / 2)
+        self.is_everywhere, self.is_own = share == 1, share < 1 and is_rare
 
     @cached_property
     def credits(self) -> dict[Response, float]:
@@ -93,36 +118,42 @@ class Verdicts:
         self.warnings: list[str] = []
         self._records: dict[Identity, Record] = {}
         self._responses: dict[tuple[str, str], Response] = {}
-        held = [[self._response(task) for task in run.tasks] for run in runs]
-        for run, responses in zip(runs, held, strict=True):
-            for grade, response in zip(run.grades, responses, strict=False):
-                self._add_grade(grade, response)
+        held = [self._add_run(run) for run in runs]
         if labels:
             self._add_labels(labels, runs, held)
         self.responses = list(self._responses.values())
         self.records = list(self._records.values())
-        groups = {response.group for response in self.responses}
+        tasks = len({response.task.id for response in self.responses})
         for record in self.records:
-            record.is_own = len({each.group for each in record.responses}) == 1 < len(groups)
+            record.place_among(tasks)
         self.warnings += _unknown([grade for run in runs for grade in run.grades])
 
-    def _response(self, task: Task) -> Response:
+    def _add_run(self, run: Run) -> list[Response]:
+        responses = []
+        for task, grade in zip_longest(run.tasks, run.grades):
+            rubric = tuple(map(self._record, task.rubric))
+            responses.append(response := self._response(task, rubric))
+            if grade:
+                self._add_grade(grade, [response.said[record] for record in rubric])
+        return responses
+
+    def _record(self, criterion: Criterion) -> Record:
+        return self._records.setdefault(identity(criterion), Record(criterion))
+
+    def _response(self, task: Task, rubric: tuple[Record, ...]) -> Response:
         key = task.id, work_hash(task) or cache_key(task.response, task.files)
         response = self._responses.setdefault(key, Response(task))
-        for criterion in task.rubric:
-            record = self._records.setdefault(identity(criterion), Record(criterion))
+        if rubric not in response.rubrics:
+            response.rubrics.append(rubric)
+        for record in rubric:
             if record not in response.said:
                 response.said[record] = Said()
                 record.responses.append(response)
         return response
 
-    def _said(self, response: Response, criterion: Criterion) -> Said:
-        return response.said[self._records[identity(criterion)]]
-
-    def _add_grade(self, grade: Grade, response: Response) -> None:
+    def _add_grade(self, grade: Grade, so_far: Sequence[Said]) -> None:
         judge = cache_key(grade.judge)
-        for criterion, verdict in zip(grade.task.rubric, grade.verdicts, strict=True):
-            said = self._said(response, criterion)
+        for criterion, verdict, said in zip(grade.task.rubric, grade.verdicts, so_far, strict=True):
             said.not_applicable |= verdict.status == "not_applicable"
             if verdict.value is not None:
                 said.judges.setdefault(judge, credit(criterion, verdict.value))
@@ -143,7 +174,8 @@ class Verdicts:
         for (id, sample, criterion_id), votes in joined.votes.items():
             task, response = found[id, sample]
             for criterion in (each for each in task.rubric if each.id == criterion_id):
-                self._said(response, criterion).raters += (credit(criterion, x) for _, x in votes)
+                said = response.said[self._record(criterion)]
+                said.raters += (credit(criterion, value) for _, value in votes)
         for key in rated.tasks.keys() & found.keys():
             found[key][1].rating = fmean(opinion.value for opinion in rated.tasks[key])
         lost = joined.unmatched + [
