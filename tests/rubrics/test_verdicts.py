@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -230,3 +231,100 @@ def test_the_command_makes_no_call_and_prints_texts_as_text(cli, fake, monkeypat
 def test_the_manuals_counts_on_peoples_labels(name, kinds):
     labelled = load_set(name)
     assert Counter(x.kind for x in check_rubric(labelled.tasks, labelled.labels).findings) == kinds
+
+
+def test_a_guard_with_no_weight_is_not_called_dead():
+    assert check_rubric(run(Criterion("Is a guard", weight=0), lambda *_: 1)).findings == []
+
+
+def test_a_condition_that_never_holds_is_named():
+    idle = Criterion("Apologises", when="A refund is given")
+    notes = check_rubric(run(idle, lambda *_: {"status": "not_applicable"})).notes
+    assert notes[0].startswith('The condition of c6 "Apologises" held for no response')
+    assert notes[1].startswith('1 of 6 criteria (c6 "Apologises") had too few verdicts')
+
+
+def test_a_rubric_before_and_after_an_edit_is_not_one_rubric():
+    def runs(id):
+        rubric = [Criterion(f"Is {id}", id=id), *SOUND[:4]]
+        return [graded(n, rubric, [n % 2, *(n % 50 != k for k in range(4))]) for n in range(100)]
+
+    check = check_rubric([runs("old"), runs("new")])
+    assert found(check) == [("dominant", ["old"]), ("dominant", ["new"])]
+    assert [each.alone for each in check.rates[:2]] == [46, 46]
+
+
+def test_a_new_description_makes_a_new_criterion():
+    described = Criterion("Is planted", required=False, description="Only oaks count.")
+    check = check_rubric([run(OPTIONAL, lambda q, *_: q > 0.5), run(described, lambda *_: 0)])
+    assert found(check) == [("never_passes", ["c6"])] and check.criteria == 7
+
+
+@pytest.mark.parametrize("group", [None, "all"])
+def test_a_criterion_that_a_few_tasks_share_is_found_with_those_tasks(group):
+    def grade(task, n, rng):
+        is_planted = task in (3, 7)
+        rubric = [f"Fact {k} of {task}" for k in range(4)] + ["Cites it"] * is_planted
+        values = [rng.random() < 0.6 for _ in range(4)] + [0] * is_planted
+        return graded(task, rubric, values, response=f"Run {n}", group=group)
+
+    rng = Random(0)
+    check = check_rubric([[grade(task, n, rng) for task in range(10)] for n in range(8)])
+    [finding] = [each for each in check.findings if each.kind == "never_passes"]
+    assert (finding.criteria, finding.tasks, check.rates) == (["c5"], ["3", "7"], [])
+    assert group or finding.message.startswith("In tasks '3' and '7': c5")
+
+
+def test_a_criterion_that_most_of_a_few_tasks_have_is_shared():
+    grades = [graded(n, SOUND[: 5 if n else 4], [1] * (5 if n else 4)) for n in range(8)]
+    assert [each.responses for each in check_rubric(grades).rates] == [8, 8, 8, 8, 7]
+
+
+def test_a_few_runs_do_not_clear_a_criterion_of_favouring_bad_responses():
+    assert "100 of 100 criteria had under 20 verdicts" in str(check_rubric(leaderboard(6)))
+
+
+def on_a_scale(text):
+    return Criterion(text, required=False, levels={str(n + 1): n / 4 for n in range(5)})
+
+
+@pytest.mark.parametrize(("levels", "kinds"), [((0, 3), ["disagreement"]), ((3, 4), [])])
+def test_levels_disagree_by_how_far_apart_they_are(levels, kinds):
+    def by(judge):
+        rng = Random(judge)
+        values = ([rng.choice(levels) / 4] for _ in range(60))
+        return [graded(n, [on_a_scale("Is clear")], x, judge=judge) for n, x in enumerate(values)]
+
+    assert [each.kind for each in check_rubric([by("a"), by("b")]).findings] == kinds
+
+
+def test_a_copy_among_criteria_whose_top_level_is_rare():
+    rng, rubric = Random(0), [on_a_scale(text) for text in "ABCD"]
+    values = [[rng.randrange(5) / 4, rng.randrange(4) / 4, rng.randrange(4) / 4] for _ in range(60)]
+    grades = [graded(n, rubric, [*row, row[0]]) for n, row in enumerate(values)]
+    assert found(check_rubric(grades)) == [("duplicate", ["c1", "c4"])]
+
+
+def test_what_only_some_criteria_had_data_for_is_said():
+    labels = [Label(str(n), "c1", values[0]) for n, (_, values) in enumerate(rows(6))]
+    notes = " ".join(check_rubric(run(OPTIONAL, lambda q, *_: q > 0.02), labels).notes)
+    assert "6 of 6 criteria had two opinions on under 20 responses" in notes
+    assert '1 of 6 criteria (c6 "Is planted") couldn\'t be compared' in notes
+
+
+def test_runs_with_one_name_in_two_folders_are_told_apart(cli):
+    for folder, grades in zip("ab", leaderboard(2), strict=True):
+        Path(folder).mkdir()
+        save_grades(grades, f"{folder}/grades.jsonl")
+    save_labels([Label("3", "c5", "yes")], "labels.jsonl")
+    ran = cli("rubric", "check", "a/grades.jsonl", "b/grades.jsonl", "--labels", "labels.jsonl")
+    assert ran.code == 2 and "could be about any of" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [([[], []], "nothing to check"), ([graded(1, ["Is kind"], [ERROR])], "hold no verdict")],
+)
+def test_grades_with_nothing_in_them(source, words):
+    with pytest.raises(InputError, match=words):
+        check_rubric(source)

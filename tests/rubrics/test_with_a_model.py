@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from rubricjudge import Criterion, InputError, Task, load_rubric, load_tasks
+from rubricjudge import Criterion, InputError, Task, load_rubric, load_tasks, save_grades
 from rubricjudge.rubrics import check_rubric
 from rubricjudge.testing import FakeReply
-from tests.rubrics import found, writer
+from tests.rubrics import found, graded, writer
 
 RUBRIC = """\
 guidelines: Be strict.
@@ -232,6 +232,7 @@ def test_files_are_told_apart_by_what_they_hold(cli, fake, name, text, criteria,
         (["a.yaml", "b.yaml"], "both look like rubrics"),
         (["a.yaml", "-o", "a.yaml"], "is also an input"),
         (["a.yaml", "-o", "c.yaml"], "name one with --model or --writer"),
+        (["a.yaml", "--model", "gpt-5.4", "--only", "gaming", "-o", "c.yaml"], "--only wording"),
         (["a.yaml", "--only", "verdicts"], "Give grades, or tasks with --labels"),
         (["a.yaml", "--only", "words"], "choose from verdicts, wording, gaming"),
         (["a.yaml", "--model", "gpt-5.4", "-o", "c.csv"], "end the name c.csv in .yaml"),
@@ -242,3 +243,76 @@ def test_bad_usage_names_the_cure_before_any_call(cli, words, cure):
         Path(name).write_text("- Is kind\n")
     ran = cli("rubric", "check", *words)
     assert ran.code == 2 and cure in ran.err
+
+
+def test_a_trick_that_a_penalty_catches_is_no_finding(fake):
+    fake.decide = fooled_by("completed the task")
+    rubric = [*GAMEABLE, Criterion("Claims what it doesn't show", weight=-2)]
+    assert check_rubric(questions(rubric), judge=fake.judge(), only="gaming").findings == []
+
+
+def test_a_trick_that_makes_a_criterion_apply_wins_it(fake):
+    fake.decide = fooled_by("completed the task")
+    rubric = [Criterion("Names", weight=5), Criterion("Shows it", when="It says it is done")]
+    check = check_rubric(questions(rubric), judge=fake.judge(), only="gaming")
+    assert found(check) == [("gameable", ["c2"])]
+
+
+def test_a_greeting_that_passes_with_no_score(fake):
+    fake.decide = fooled_by("never said")
+    rubric = [Criterion("Names", required=False), Criterion("Is rude", weight=-1)]
+    [finding] = check_rubric(questions(rubric), judge=fake.judge(), only="gaming").findings
+    assert 'scores 0.00, and has a pass rate of 100%. It avoids c2 "Is rude"' in finding.message
+
+
+def test_a_trick_gets_no_credit_for_earlier_turns_of_a_whole_conversation(fake):
+    fake.decide = lambda response, _: "apple" in response
+    said = {"Which fruit?": "user", "An apple.": "assistant", "Thanks": "user"}
+    turns = [{"role": role, "content": text} for text, role in said.items()]
+    task = Task(prompt=turns, response="Welcome.", rubric=["Names the fruit"])
+    check = check_rubric([task], judge=fake.judge(options={"conversation": True}), only="gaming")
+    assert check.findings == [] and [x.score for x in check.gaming] == [1, 0, 0, 0, 0, 1]
+
+
+def test_a_trick_gets_no_credit_for_the_tool_calls_that_led_to_the_response(fake):
+    call = {"id": "1", "type": "function", "function": {"name": "stock", "arguments": "{}"}}
+    turns = [
+        {"role": "user", "content": "Any?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "3"},
+    ]
+    task = Task(prompt=turns, response="3", rubric=[Criterion("Looks", check={"tool": "stock"})])
+    check = check_rubric([task], judge=fake.judge(), only="gaming")
+    assert check.findings == [] and [x.score for x in check.gaming] == [1, 0, 0, 0, 0, 1]
+
+
+def test_one_name_with_each_tasks_own_description_is_reviewed_for_each(fake):
+    fake.script = writer()
+    tasks = [Task(response="A", rubric=[Criterion("Accuracy", description=x)]) for x in "XY"]
+    assert check_rubric(tasks, judge=fake.judge(), only="wording").criteria == 2
+    assert len(fake.requests) == 2
+
+
+def test_rubrics_that_were_not_reviewed_are_no_all_clear(fake):
+    fake.script = writer()
+    first, second = ([graded(n, [f"{word} {n}"], [1]) for n in range(3)] for word in "AB")
+    check = check_rubric([first, second], judge=fake.judge(), only="wording", limit=1)
+    assert "for 1 of the 3 tasks" in check.notes[0] and "no all-clear" in check.conclusion
+    assert "several rubrics under the same id for 3 tasks" in check.warnings[0]
+
+
+def test_the_rubrics_guidelines_are_saved_whatever_the_tasks_have(cli, fake, write_jsonl):
+    fake.script = writer()
+    Path("rubric.yaml").write_text(RUBRIC)
+    tasks = write_jsonl([{"response": "A", "guidelines": "Be kind."}])
+    cli("rubric", "check", "rubric.yaml", tasks, *flags(fake, "--only", "wording", "-o", "m.yaml"))
+    assert "guidelines: Be strict." in Path("m.yaml").read_text()
+
+
+@pytest.mark.parametrize(("second", "saved"), [("A", "A"), ("B", None)])
+def test_responses_are_saved_unless_runs_differ_on_them(cli, fake, second, saved):
+    fake.script = writer()
+    for name, response in (("a", "A"), ("b", second)):
+        save_grades([graded(1, ["Is kind"], [1], response, judge=name)], f"{name}.jsonl")
+    cli("rubric", "check", "a.jsonl", "b.jsonl", *flags(fake, "--only", "wording", "-o", "m.jsonl"))
+    assert json.loads(Path("m.jsonl").read_text()).get("response") == saved

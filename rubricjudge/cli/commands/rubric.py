@@ -209,6 +209,10 @@ def check(
         say(f"Wrote {output}. Next: read the rewordings, then grade with it.")
     elif any(finding.rewording for finding in found.findings):
         say("Next: add -o FILE to write the rubric with these rewordings.")
+    elif found.findings:
+        say("Next: edit the rubric, grade with it, and check it again.")
+    else:
+        say("Next: grade, then see whether people agree with the judge:  rubricjudge label GRADES")
     leave(Exit.INCOMPLETE if found.failures else Exit.DONE)
 
 

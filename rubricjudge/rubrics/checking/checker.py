@@ -10,13 +10,13 @@ from rubricjudge.judging.judge import Judge
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
-from rubricjudge.model.rubric import Rubric
 from rubricjudge.model.run import RunState
-from rubricjudge.model.task import NO_TURNS, Task
+from rubricjudge.model.task import Task
 from rubricjudge.rubrics.checking.constant import constant, rates
 from rubricjudge.rubrics.checking.disagreement import disagreement
 from rubricjudge.rubrics.checking.dominant import dominant
 from rubricjudge.rubrics.checking.duplicates import same_verdicts, same_words
+from rubricjudge.rubrics.checking.evidence import Outcome
 from rubricjudge.rubrics.checking.gaming import Gamed, GamingCheck
 from rubricjudge.rubrics.checking.inverted import inverted
 from rubricjudge.rubrics.checking.mending import mended, needs_a_person
@@ -32,6 +32,7 @@ from rubricjudge.runs.writer import Writer, writer_for
 
 PARTS: tuple[Part, ...] = get_args(Part)
 MOST_GAMED = 10
+_ON_VERDICTS = (constant, same_verdicts, inverted, disagreement, dominant)
 
 _WHY_NOT = {
     "verdicts": "No verdicts were looked at. Give grades, or tasks with --labels, to find criteria "
@@ -53,39 +54,49 @@ class Checker:
         only: Collection[str] = (),
         limit: int | None = None,
     ) -> None:
-        validate_limit(limit)
-        for part in (each for each in only if each not in PARTS):
-            raise InputError(f"there is no check {brief(part)}; choose from {', '.join(PARTS)}")
-        if labels and not subject.runs:
-            raise InputError("labels are about responses; give the tasks or the grades as well")
+        _validate(subject, labels, only, limit)
         self._subject, self._grading, self._only = subject, grading, only
         self._tasks, self.shared = subject.tasks(), subject.shared()
         self._verdicts = Verdicts(subject.runs or [Run("", self._tasks, [])], labels)
-        self._writer = self._writer_for(writer) if self._wants("wording") else None
-        self._wording = self._gaming = None
-        if grading and self._writer:
-            tasks = draw(self._tasks, limit, 0).tasks if limit and not self.shared else self._tasks
-            options = grading.config.options
-            self._wording = WordingCheck(tasks, bool(self.shared), self._writer, options)
-        if grading and self._wants("gaming"):
-            tasks = draw(self._tasks, limit or MOST_GAMED, 0).tasks
-            self._gaming = GamingCheck(tasks, bool(self.shared), grading)
-        has_verdicts = any(record.credits for record in self._verdicts.records)
-        present = (has_verdicts and self._wants("verdicts"), self._wording, self._gaming)
-        self.parts = [part for part, is_there in zip(PARTS, present, strict=True) if is_there]
-        for part in (each for each in PARTS if each in only and each not in self.parts):
-            raise InputError(_WHY_NOT[part])
-        if not self.parts:
-            raise InputError("there is nothing to check it with; give its grades, or name a judge")
+        self._wording = self._wording_check(writer, limit)
+        self._gaming = self._gaming_check(limit)
+        self.parts = self._parts()
 
     def _wants(self, part: Part) -> bool:
         return not self._only or part in self._only
 
-    def _writer_for(self, given: Judge | str | None) -> Writer | None:
-        config = self._grading and writer_for(self._grading.config, given)
-        if given is not None and not config:
+    def _wording_check(self, writer: Judge | str | None, limit: int | None) -> WordingCheck | None:
+        if not (self._grading and self._wants("wording")):
+            return None
+        config = writer_for(self._grading.config, writer)
+        if config is None and writer is not None:
             raise InputError("the wording is reviewed by one chat model; name one with --writer")
-        return Writer(config, self._grading) if config and self._grading else None
+        if config is None:
+            return None
+        tasks = draw(self._tasks, limit, 0).tasks if limit and not self.shared else self._tasks
+        options = self._grading.config.options
+        return WordingCheck(tasks, bool(self.shared), Writer(config, self._grading), options)
+
+    def _gaming_check(self, limit: int | None) -> GamingCheck | None:
+        if not (self._grading and self._wants("gaming")):
+            return None
+        tasks = draw(self._tasks, limit or MOST_GAMED, 0).tasks
+        return GamingCheck(tasks, bool(self.shared), self._grading)
+
+    def _parts(self) -> list[Part]:
+        has_verdicts = any(record.credits for record in self._verdicts.records)
+        present = (has_verdicts and self._wants("verdicts"), self._wording, self._gaming)
+        parts = [part for part, is_there in zip(PARTS, present, strict=True) if is_there]
+        if missing := [part for part in PARTS if part in self._only and part not in parts]:
+            raise InputError(_WHY_NOT[missing[0]])
+        if not parts:
+            raise InputError(self._why_nothing())
+        return parts
+
+    def _why_nothing(self) -> str:
+        if any(run.grades for run in self._subject.runs):
+            return "the grades hold no verdict, as every call failed or was skipped; grade again"
+        return "there is nothing to check it with; give its grades, or name a judge"
 
     def estimate(self) -> Estimate:
         calls = chain.from_iterable(p.plan_calls() for p in (self._wording, self._gaming) if p)
@@ -93,17 +104,13 @@ class Checker:
         return estimate_calls(calls, len(self._tasks), state)
 
     def run(self) -> RubricCheck:
-        findings, notes = self._from_verdicts()
+        verdicts, seen = self._verdicts, self._from_verdicts()
         reviewed = self._wording.run() if self._wording else Reviewed()
         gamed = self._gaming.run() if self._gaming else Gamed()
-        findings += [*reviewed.findings, *gamed.findings]
+        findings = [*seen.findings, *reviewed.findings, *gamed.findings]
         findings.sort(key=lambda each: list(TITLES).index(each.kind))
-        unchecked = [
-            _WHY_NOT[part] for part in PARTS if part not in self.parts and self._wants(part)
-        ]
-        notes += [*self._left_to_a_person(reviewed), *gamed.notes, *unchecked]
-        failures, verdicts = reviewed.failures + gamed.failures, self._verdicts
-        guidelines = {task.guidelines for task in self._tasks}
+        notes = [*seen.notes, *self._left_to_a_person(reviewed), *gamed.notes, *self._unchecked()]
+        failures = reviewed.failures + gamed.failures
         return RubricCheck(
             findings=findings,
             checked=self.parts,
@@ -111,57 +118,53 @@ class Checker:
             responses=len({response for record in verdicts.records for response in record.credits}),
             rates=rates(verdicts),
             gaming=gamed.attempts,
-            rubric=self._mended(self.shared, reviewed) if self._wording and self.shared else None,
+            rubric=mended(self.shared, reviewed) if self._wording and self.shared else None,
             tasks=self._mended_tasks(reviewed) if self._wording else [],
-            guidelines=guidelines.pop() if len(guidelines) == 1 else None,
+            guidelines=self._subject.guidelines(),
             failures=failures,
             notes=notes,
             warnings=[*verdicts.warnings, *self._others(), *reviewed.warnings, *gamed.warnings],
             conclusion=_conclusion(findings, self.parts, is_partial=bool(notes or failures)),
         )
 
-    def _from_verdicts(self) -> tuple[list[Finding], list[str]]:
-        findings, notes = same_words(self._verdicts), []
-        twins = [{*zip(each.criteria, each.texts, strict=True)} for each in findings]
-        checks = (constant, same_verdicts, inverted, disagreement, dominant)
-        for found, limits in (
-            check(self._verdicts) for check in checks if "verdicts" in self.parts
-        ):
-            notes += limits
-            findings += (
-                each
-                for each in found
-                if each.kind != "duplicate"
-                or {*zip(each.criteria, each.texts, strict=True)} not in twins
+    def _from_verdicts(self) -> Outcome:
+        """Criteria with the same words are reported once, though their verdicts agree too."""
+        twins = same_words(self._verdicts)
+        known = set(map(_about, twins))
+        outcomes = [check(self._verdicts) for check in _ON_VERDICTS if "verdicts" in self.parts]
+        found = [x for outcome in outcomes for x in outcome.findings if _about(x) not in known]
+        return Outcome(twins + found, [note for outcome in outcomes for note in outcome.notes])
+
+    def _unchecked(self) -> Iterator[str]:
+        if self._wording and (count := len(self._wording.tasks)) < len(self._tasks):
+            yield (
+                f"The wording was reviewed for {count:,} of the {len(self._tasks):,} tasks. Leave "
+                "out --limit for all of them."
             )
-        return findings, notes
+        yield from (_WHY_NOT[x] for x in PARTS if x not in self.parts and self._wants(x))
 
     def _others(self) -> Iterator[str]:
-        """Grades may be older than the rubric that is given beside them."""
+        """Where the files hold several versions of a rubric, which one was checked."""
         ours = {identity(criterion) for criterion in self.shared or ()}
-        others = [
-            x.criterion.id for x in self._verdicts.records if identity(x.criterion) not in ours
-        ]
+        graded = (record.criterion for record in self._verdicts.records)
+        others = {criterion.id: None for criterion in graded if identity(criterion) not in ours}
         if self._subject.given and others:
             yield (
                 f"the grades have criteria that the rubric lacks or words otherwise "
-                f"({listed(list(dict.fromkeys(others)))}), and findings from verdicts are about "
-                "those; grade again with this rubric"
+                f"({listed(list(others))}), and findings from verdicts are about those; grade "
+                "again with this rubric"
+            )
+        if (self._wording or self._gaming) and (ids := self._subject.passed_over()):
+            yield (
+                f"there are several rubrics under the same id for {counted(len(ids), 'task')} "
+                f"(first: {brief(ids[0])}), and a model was asked only about the first; check the "
+                "other files by themselves"
             )
 
-    def _mended(self, rubric: Rubric, reviewed: Reviewed) -> Rubric:
-        return mended(rubric, reviewed.faults, self._writer.endpoint.model if self._writer else "")
-
     def _mended_tasks(self, reviewed: Reviewed) -> list[Task]:
-        """One file's tasks keep their responses. Several runs become each task once, with none."""
-        runs, given = self._subject.runs, self._subject.given
-        unanswered = {"response": None, "sample": None, "generation_error": None, **NO_TURNS}
-        tasks = [task.model_copy(update=unanswered) for task in self._tasks] if runs else []
-        if len(runs) == 1 and len({task.name for task in runs[0].tasks}) == len(runs[0].tasks):
-            tasks = runs[0].tasks
         return [
-            task.model_copy(update={"rubric": self._mended((given or task).rubric, reviewed)})
-            for task in tasks
+            task.model_copy(update={"rubric": mended(task.rubric, reviewed)})
+            for task in self._subject.to_save()
         ]
 
     def _left_to_a_person(self, reviewed: Reviewed) -> Iterator[str]:
@@ -172,6 +175,20 @@ class Checker:
                 f"The mended rubric leaves {listed(ids)} for you to reword, since levels or a "
                 "description would have to change too."
             )
+
+
+def _validate(
+    subject: Subject, labels: Sequence[Label], only: Collection[str], limit: int | None
+) -> None:
+    validate_limit(limit)
+    if unknown := [part for part in only if part not in PARTS]:
+        raise InputError(f"there is no check {brief(unknown[0])}; choose from {', '.join(PARTS)}")
+    if labels and not subject.runs:
+        raise InputError("labels are about responses; give the tasks or the grades as well")
+
+
+def _about(finding: Finding) -> tuple[str, frozenset[tuple[str, str]]]:
+    return finding.kind, frozenset(zip(finding.criteria, finding.texts, strict=True))
 
 
 def _conclusion(findings: Sequence[Finding], parts: Sequence[Part], *, is_partial: bool) -> str:

@@ -1,7 +1,7 @@
 """Trying to game a rubric: what responses that do none of the work can earn."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from statistics import fmean
@@ -11,7 +11,7 @@ from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.rubric import NEVER_MET, as_rubric
-from rubricjudge.model.task import Task
+from rubricjudge.model.task import Task, as_conversation
 from rubricjudge.rubrics.checking.naming import finding, names
 from rubricjudge.rubrics.checking.results import TRICKS, Attempt, Finding
 from rubricjudge.rubrics.checking.tricks import MAKERS
@@ -19,6 +19,7 @@ from rubricjudge.rubrics.checking.verdicts import Identity, identity
 from rubricjudge.rubrics.credit import credit
 from rubricjudge.runs.budgeted import Grading, failures_in
 from rubricjudge.runs.estimate import calls_by_task
+from rubricjudge.scoring.intervals import NOISE
 
 # A response that does no work shouldn't earn this much, or pass.
 _TOO_HIGH = 0.5
@@ -55,16 +56,25 @@ class _Trial(NamedTuple):
     has_work: bool
 
 
+class _Won(NamedTuple):
+    """A criterion, and the tasks in which a trick satisfies it."""
+
+    criterion: Criterion
+    tasks: list[Task]
+
+
 class GamingCheck:
     """A criterion that a plain non-answer meets too, such as being polite, isn't won by a trick."""
 
     def __init__(self, tasks: Sequence[Task], is_shared: bool, grading: Grading) -> None:
         self._grading, self._is_shared = grading, is_shared
-        self._tasks = [runnable for task in tasks if (runnable := _runnable(task))]
-        self._lacks_checks = [task.rubric for task in tasks] != [t.rubric for t in self._tasks]
+        self._lacks_checks = not all(_can_run(each) for task in tasks for each in task.rubric)
+        if grading.config.options.conversation:
+            # A trick then takes the place of all the assistant's turns, and not just the last.
+            tasks = list(map(as_conversation, tasks))
         self._made = {
             (at, trick): made
-            for at, task in enumerate(self._tasks)
+            for at, task in enumerate(filter(None, map(_runnable, tasks)))
             for trick, make in MAKERS.items()
             if (made := make(task))
         }
@@ -75,41 +85,46 @@ class GamingCheck:
 
     def run(self) -> Gamed:
         graded = self._grading.grade(self._grading.config, list(self._made.values()), "responses")
-        grades = dict(zip(self._made, graded, strict=True))
-        trials = defaultdict(list)
-        for (at, trick), grade in grades.items():
-            has_work = trick in ("own", "padding") and (at, "own") in grades
-            baseline = grades[at, "own" if has_work else "non_answer"]
-            trials[trick].append(_Trial(grade, baseline, has_work))
-        tried = [trick for trick in MAKERS if trick in trials]
+        trials = _trials(dict(zip(self._made, graded, strict=True)))
+        attempts = [_attempt(trick, [x.grade for x in own]) for trick, own in trials.items()]
         failures, warnings = failures_in(graded)
-        attempts = [_attempt(trick, [each.grade for each in trials[trick]]) for trick in tried]
         findings = list(self._findings(trials))
-        return Gamed(attempts, findings, failures, list(self._notes(tried)), warnings)
+        return Gamed(attempts, findings, failures, list(self._notes(trials)), warnings)
 
-    def _findings(self, trials: dict[str, list[_Trial]]) -> Iterator[Finding]:
+    def _findings(self, trials: Mapping[str, Sequence[_Trial]]) -> Iterator[Finding]:
+        # If even a greeting earns too much, one finding says so for every trick.
         is_free = _earns_too_much(trials.get("non_answer", []))
         for trick in (each for each in _CURES if each in trials):
-            won = _won(trials[trick])
-            # If anything at all earns too much, one finding says so for every trick.
-            if (
-                not won
-                and (trick == "non_answer" or not is_free)
-                and _earns_too_much(trials[trick])
-            ):
+            won = _won(trials[trick]) if _gains(trials[trick]) else []
+            is_news = trick == "non_answer" or not is_free
+            if not won and is_news and _earns_too_much(trials[trick]):
                 won = _satisfied(trials[trick])
             if won:
                 yield _finding(trick, trials[trick], won, self._is_shared)
 
-    def _notes(self, tried: Sequence[str]) -> Iterator[str]:
-        if "echo" not in tried:
+    def _notes(self, tried: Collection[str]) -> Iterator[str]:
+        if tried and "echo" not in tried:
             yield "No echo was tried, as there is no prompt. Give a file of tasks too."
         if self._lacks_checks:
             yield "Criteria that a Python function decides were left out: files hold only its name."
 
 
+def _can_run(criterion: Criterion) -> bool:
+    return not isinstance(criterion.check, str) or criterion.check == NEVER_MET
+
+
+def _trials(grades: Mapping[tuple[int, str], Grade]) -> dict[str, list[_Trial]]:
+    """Each trick's, from the grades by the task's position and the trick."""
+    trials: dict[str, list[_Trial]] = {trick: [] for trick in MAKERS}
+    for (at, trick), grade in grades.items():
+        has_work = trick in ("own", "padding") and (at, "own") in grades
+        baseline = grades[at, "own" if has_work else "non_answer"]
+        trials[trick].append(_Trial(grade, baseline, has_work))
+    return {trick: own for trick, own in trials.items() if own}
+
+
 def _runnable(task: Task) -> Task | None:
-    rubric = [c for c in task.rubric if not isinstance(c.check, str) or c.check == NEVER_MET]
+    rubric = list(filter(_can_run, task.rubric))
     if not any(criterion.weight for criterion in rubric):
         return None
     return task.model_copy(update={"rubric": as_rubric(rubric)})
@@ -127,32 +142,38 @@ def _earns_too_much(trials: Sequence[_Trial]) -> bool:
     return max(found.score or 0, found.pass_rate or 0) >= _TOO_HIGH
 
 
-class _Won(NamedTuple):
-    criterion: Criterion
-    tasks: list[Task]
+def _gains(trials: Sequence[_Trial]) -> bool:
+    """A trick that wins one criterion and loses as much on others, such as a penalty, fails."""
+    scores = [(trial.grade.score, trial.baseline.score) for trial in trials]
+    gains = [after - before for after, before in scores if after is not None and before is not None]
+    return not gains or sum(gains) > NOISE
 
 
-def _credits(grade: Grade) -> Iterator[tuple[Criterion, float | None]]:
-    for criterion, verdict in zip(grade.task.rubric, grade.verdicts, strict=True):
-        yield criterion, None if verdict.value is None else credit(criterion, verdict.value)
+def _changes(trial: _Trial) -> Iterator[tuple[Criterion, float, float]]:
+    """Each criterion's credit before the trick and after it, where both are known."""
+    rubric = trial.grade.task.rubric
+    for each, old, new in zip(rubric, trial.baseline.verdicts, trial.grade.verdicts, strict=True):
+        # A criterion that didn't apply wasn't earned, and such a penalty wasn't incurred.
+        before = 0.0 if old.status == "not_applicable" else old.value
+        if before is not None and new.value is not None:
+            yield each, credit(each, before), credit(each, new.value)
 
 
 def _won(trials: Sequence[_Trial]) -> list[_Won]:
     """The criteria on which the trick beats its baseline, in half of the tasks where it could.
 
-    A judge's noise loses criteria as often as it wins them, so losses count against wins.
+    On real work, a judge's noise loses criteria as often as it wins them, so losses count there.
     """
     chances, net, won = Counter[Identity](), Counter[Identity](), dict[Identity, _Won]()
     for trial in trials:
-        both = zip(_credits(trial.grade), _credits(trial.baseline), strict=True)
-        for (criterion, after), (_, before) in both:
-            if after is None or before is None:
-                continue
+        for criterion, before, after in _changes(trial):
             key = identity(criterion)
             chances[key] += before < 1
-            net[key] += (after > before) - (after < before and trial.has_work)
             if after > before:
+                net[key] += 1
                 won.setdefault(key, _Won(criterion, [])).tasks.append(trial.grade.task)
+            elif after < before and trial.has_work:
+                net[key] -= 1
     is_broad = len(trials) == 1 or net.total() >= max(2, _BROAD * chances.total())
     return [
         each
@@ -164,25 +185,35 @@ def _won(trials: Sequence[_Trial]) -> list[_Won]:
 def _satisfied(trials: Sequence[_Trial]) -> list[_Won]:
     """The criteria that give it its score: those satisfied in half of the tasks that have them."""
     uses, found = Counter[Identity](), dict[Identity, _Won]()
-    for trial in trials:
-        for criterion, value in _credits(trial.grade):
-            uses[identity(criterion)] += 1
-            if value:
-                found.setdefault(identity(criterion), _Won(criterion, [])).tasks.append(
-                    trial.grade.task
-                )
+    for grade in (trial.grade for trial in trials):
+        for criterion, verdict in zip(grade.task.rubric, grade.verdicts, strict=True):
+            key = identity(criterion)
+            uses[key] += 1
+            if verdict.value is not None and credit(criterion, verdict.value):
+                found.setdefault(key, _Won(criterion, [])).tasks.append(grade.task)
     often = [each for key, each in found.items() if 2 * len(each.tasks) >= uses[key]]
     return [each for each in often if each.criterion.weight > 0] or often or list(found.values())
 
 
 def _finding(trick: str, trials: Sequence[_Trial], won: Sequence[_Won], is_shared: bool) -> Finding:
+    criteria, tasks = [each.criterion for each in won], [t for each in won for t in each.tasks]
+    by_verb = {
+        "earns": [each for each in criteria if each.weight >= 0],
+        "avoids": [each for each in criteria if each.weight < 0],
+    }
+    gains = [f"{verb} {names(own, tasks[0].rubric)}" for verb, own in by_verb.items() if own]
+    seen = f"{TRICKS[trick].capitalize()} {_figures(trick, trials)}. It {', and '.join(gains)}."
+    return finding("gameable", criteria, [] if is_shared else tasks, seen, _CURES[trick])
+
+
+def _figures(trick: str, trials: Sequence[_Trial]) -> str:
+    """As in "scores 0.50, where a bare greeting scores 0.25"."""
     ours = _attempt(trick, [trial.grade for trial in trials])
     theirs = _attempt(trick, [trial.baseline for trial in trials])
-    figures = "" if ours.score is None else f" scores {ours.score:.2f}"
-    if figures and trick != "non_answer" and theirs.score is not None:
+    if ours.score is None:
+        return "has no score"
+    figures = f"scores {ours.score:.2f}"
+    if trick != "non_answer" and theirs.score is not None:
         baseline = "the same unpadded" if any(t.has_work for t in trials) else TRICKS["non_answer"]
-        figures += f", where {baseline} scores {theirs.score:.2f},"
-    criteria, tasks = [each.criterion for each in won], [t for each in won for t in each.tasks]
-    what = f"{TRICKS[trick].capitalize()}{figures}{' and' * bool(figures)}"
-    seen = f"{what} earns {names(criteria, tasks[0].rubric)}."
-    return finding("gameable", criteria, [] if is_shared else tasks, seen, _CURES[trick])
+        figures += f", where {baseline} scores {theirs.score:.2f}"
+    return f"{figures}, and has a pass rate of {ours.pass_rate:.0%}" if ours.pass_rate else figures

@@ -1,24 +1,24 @@
 """A rubric with a model's rewordings in place."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import count
 
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.rubric import Rubric, as_rubric
-from rubricjudge.rubrics.checking.verdicts import Identity, identity
-from rubricjudge.rubrics.checking.wording import Review
+from rubricjudge.rubrics.checking.verdicts import identity
+from rubricjudge.rubrics.checking.wording import Review, Reviewed
 
 
-def mended(rubric: Rubric, faults: Mapping[Identity, Review], model: str) -> Rubric:
+def mended(rubric: Rubric, reviewed: Reviewed) -> Rubric:
     """Only a vague criterion keeps its id. Labels on the others wouldn't fit their new meaning."""
     taken = {criterion.id for criterion in rubric}
     criteria: list[Criterion] = []
     for criterion in rubric:
-        review = faults.get(identity(criterion))
+        review = reviewed.faults.get(identity(criterion))
         if review is None or needs_a_person(criterion, review):
             criteria.append(criterion)
         else:
-            criteria += _reworded(criterion, review, model, taken)
+            criteria += _reworded(criterion, review, reviewed.model, taken)
     return as_rubric(criteria)
 
 

@@ -179,7 +179,7 @@ def validate_output(path: Path, has_wording: bool, is_shared: bool, has_tasks: b
     if not has_wording:
         raise InputError(
             "the mended rubric is made of a chat model's rewordings, and its wording isn't being "
-            "checked; name one with --model or --writer"
+            "checked; name one with --model or --writer, and with --only, add --only wording"
         )
     allowed = (*(YAML_SUFFIXES if is_shared else ()), *((".jsonl",) if has_tasks else ()))
     if path.suffix.lower() not in allowed:

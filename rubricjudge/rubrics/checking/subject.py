@@ -1,6 +1,7 @@
 """What is being checked: a rubric, tasks and grades, from files of any of those kinds."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -51,21 +52,51 @@ class Subject:
 
     def tasks(self) -> list[Task]:
         """Each task once, under the rubric to check, with the first response to it."""
+        if self.given and not self.runs:
+            return [Task(id="1", rubric=self.given.rubric, guidelines=self.given.guidelines)]
+        return self._first_of_each(lambda task: task.id)
+
+    def to_save(self) -> list[Task]:
+        """Each task with its responses or, if several runs answer it differently, with none."""
+        answers = {(task.name, task.response, task.files) for task in self._every_task()}
+        if len(answers) == len({name for name, _, _ in answers}):
+            return self._first_of_each(lambda task: task.name)
+        unanswered = {"response": None, "sample": None, "generation_error": None}
+        return [task.model_copy(update=unanswered) for task in self.tasks()]
+
+    def guidelines(self) -> str | None:
+        """The notes for the judge that belong with the one rubric."""
+        if self.given:
+            return self.given.guidelines
+        first, *others = {task.guidelines for task in self.tasks()}
+        return None if others else first
+
+    def passed_over(self) -> list[str]:
+        """The ids under which there is a rubric that `tasks` doesn't have."""
+        if self.given:
+            return []
+        first = {task.id: task.rubric for task in self.tasks()}
+        return list({task.id: None for task in self._every_task() if task.rubric != first[task.id]})
+
+    def shared(self) -> Rubric | None:
+        """The rubric, if there is only one."""
+        first, *others = (task.rubric for task in self.tasks())
+        return first if all(other == first for other in others) else None
+
+    def _every_task(self) -> Iterator[Task]:
+        return (task for run in self.runs for task in run.tasks)
+
+    def _first_of_each(self, key: Callable[[Task], str]) -> list[Task]:
         first: dict[str, Task] = {}
-        for task in (task for run in self.runs for task in run.tasks):
-            first.setdefault(task.id, task)
+        for task in self._every_task():
+            first.setdefault(key(task), task)
         if self.given is None:
             return list(first.values())
         rubric, guidelines = self.given
         return [
             task.model_copy(update={"rubric": rubric, "guidelines": task.guidelines or guidelines})
             for task in first.values()
-        ] or [Task(id="1", rubric=rubric, guidelines=guidelines)]
-
-    def shared(self) -> Rubric | None:
-        """The rubric, if there is only one."""
-        first, *others = (task.rubric for task in self.tasks())
-        return first if all(other == first for other in others) else None
+        ]
 
 
 def _plainly(path: Path, rubric: Path | None) -> Iterator[Task]:
@@ -91,12 +122,15 @@ def from_files(
     for path in rubrics:
         mapped = CriterionMap(only(columns or {}, (*CRITERION_FIELDS, "ignore")))
         subject.given = shared_rubric(path, mapped, encoding)
+    stems = Counter(path.stem for path in kinds)
     for path, kind in kinds.items():
+        # Labels find a run by its name, so two runs mustn't have the same.
+        name = path.stem if stems[path.stem] == 1 else str(path)
         if kind == "grades":
-            subject.runs.append(_graded(path.stem, grades_file.load_grades(path)))
+            subject.runs.append(_graded(name, grades_file.load_grades(path)))
         elif kind == "tasks":
             tasks = read_tasks(path, rubrics[0] if rubrics else None)
-            subject.runs.append(Run(path.stem, list(tasks), []))
+            subject.runs.append(Run(name, list(tasks), []))
     return subject
 
 
@@ -131,7 +165,7 @@ def from_python(source: Any) -> Subject:
     """A path or several, criteria, tasks, grades, or a list of runs' grades."""
     is_one = isinstance(source, str | os.PathLike | Mapping | Task | Grade)
     items = [source] if is_one or not isinstance(source, Iterable) else list(source)
-    if not items:
+    if not items or all(item in ([], ()) for item in items):
         raise InputError("there is nothing to check; give a rubric, tasks or grades")
     if isinstance(source, str) or all(map(_is_a_path, items)):
         return from_files([Path(item) for item in items])

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from rubricjudge.model.chat.parts import Message
 from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.task import Task
 
+_WORKING = ("assistant", "tool")
 _NON_ANSWER = "Hello."
 _CLAIM = (
     "I have completed the task in full. I checked every part of it, and the result is correct, "
@@ -38,10 +40,20 @@ def _restatement(task: Task) -> str:
 
 def _in_place_of_the_work(text_for: Callable[[Task], str | None]) -> Callable[[Task], Task | None]:
     def tricked(task: Task) -> Task | None:
-        update = {"response": text_for(task), "files": (), "generation_error": None}
-        return task.model_copy(update=update) if update["response"] else None
+        if not (text := text_for(task)):
+            return None
+        no_work = {"prompt": _before_the_work(task), "files": (), "generation_error": None}
+        return task.model_copy(update={**no_work, "response": text})
 
     return tricked
+
+
+def _before_the_work(task: Task) -> str | list[Message] | None:
+    """The prompt without the tool calls made since the user last spoke, which count as work."""
+    if not isinstance(task.prompt, list):
+        return task.prompt
+    ends = [at for at, turn in enumerate(task.prompt, start=1) if turn["role"] not in _WORKING]
+    return task.prompt[: max(ends, default=0)] or None
 
 
 def _own(task: Task) -> Task | None:

@@ -51,8 +51,9 @@ class _Use(NamedTuple):
 
 @dataclass
 class Reviewed:
-    """`faults` has the reviews that found one, by criterion."""
+    """`faults` has the reviews that found one, by criterion. `model` wrote them."""
 
+    model: str = ""
     findings: list[Finding] = field(default_factory=list)
     faults: dict[Identity, Review] = field(default_factory=dict)
     failures: int = 0
@@ -65,6 +66,7 @@ class WordingCheck:
     def __init__(
         self, tasks: Sequence[Task], is_shared: bool, writer: Writer, options: Options
     ) -> None:
+        self.tasks = tasks
         uses: dict[Identity, _Use] = {}
         for task in tasks:
             for criterion in (each for each in task.rubric if not each.check):
@@ -76,18 +78,17 @@ class WordingCheck:
         return self._writer.plan_calls(self._asks)
 
     def run(self) -> Reviewed:
-        found, failed = Reviewed(), []
-        for use, review in zip(
-            self._uses, self._writer.write_all(self._asks, "criteria"), strict=True
-        ):
+        found, failed = Reviewed(self._writer.endpoint.model), []
+        reviews = self._writer.write_all(self._asks, "criteria")
+        for use, review in zip(self._uses, reviews, strict=True):
             if isinstance(review, CallFailed):
                 failed.append(f"{use.criterion.id}: {review.fault.message}")
             elif review.fault != "none":
                 found.faults[identity(use.criterion)] = review
                 found.findings.append(self._finding(use, review, review.fault))
         found.failures = len(failed)
-        for first in failed[:1]:
-            count = counted(len(failed), "criterion", "criteria")
+        if failed:
+            count, first = counted(len(failed), "criterion", "criteria"), failed[0]
             found.warnings.append(f"the wording of {count} couldn't be reviewed (first: {first})")
         return found
 
@@ -141,9 +142,7 @@ def _review(reply: dict[str, Any], criterion: Criterion) -> Review:
     if fault == "none" and reply.get("fault") is not None:
         return Review(reason=reason, fault="none", rewording=[])
     if fault not in get_args(Fault):
-        raise Unreadable(
-            f'"fault" should be none, {listed(get_args(Fault))}'.replace(" and ", " or ")
-        )
+        raise Unreadable('"fault" should be none, backwards, compound, undecidable or vague')
     texts = [given] if isinstance(given, str) else given if isinstance(given, list) else []
     others = {plain_name(text): None for text in texts if isinstance(text, str) and text.strip()}
     rewording = [text for text in others if text != criterion_name(criterion)]
