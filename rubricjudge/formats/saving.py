@@ -59,7 +59,7 @@ def save_text(text: str, path: Path) -> None:
 
 
 def _fields(criterion: Criterion) -> dict[str, Any]:
-    given = criterion.model_dump(exclude_defaults=True, warnings=False)
+    given = criterion.model_dump(exclude_defaults=True, exclude_none=True, warnings=False)
     if criterion.weight.is_integer():
         given["weight"] = int(criterion.weight)
     # Through JSON, since metadata may hold values that YAML's safe dumper refuses.
