@@ -15,7 +15,7 @@ from rubricjudge.backends.cache import open_cache
 from rubricjudge.backends.calls import CallFailed, Request, Unreadable
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import as_finished, blocking
-from rubricjudge.backends.providers.prices import PlannedCall, assumed_output
+from rubricjudge.backends.providers.prices import PlannedCall, assumed_output, price_for
 from rubricjudge.judging.config import JudgeConfig, provider_of
 from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.judging.judge import Judge
@@ -82,6 +82,12 @@ class Writer:
 
     def __init__(self, config: JudgeConfig, grading: Grading) -> None:
         self.endpoint = config.endpoint()
+        is_judge = any(config.model == leaf.model for leaf in grading.config.leaves())
+        if grading.budget and not is_judge and price_for(self.endpoint) is None:
+            raise InputError(
+                f"--max-cost needs the price of {self.endpoint.model}, the writer, and --price is "
+                "the judge's; give the writer as a judge file or a Judge that has its own price"
+            )
         self._grading, self._settings = grading, endpoint_settings(self.endpoint)
         self._client = Client(self.endpoint, grading.budget or budget_of(config.options.max_cost))
         self._cache = open_cache(next(grading.config.leaves()).cache)
