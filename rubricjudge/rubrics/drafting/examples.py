@@ -1,22 +1,26 @@
 """Rated responses: which are good and which bad, which are held out, and which the writer sees."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, zip_longest
 from statistics import fmean
 
 from rubricjudge.audit.labels.join import Catalog, place_of
-from rubricjudge.audit.labels.whole import TaskLabels, read_task_labels
+from rubricjudge.audit.labels.models import Member
+from rubricjudge.audit.labels.whole import Opinion, TaskLabels, read_task_labels
 from rubricjudge.audit.wording import abridged
 from rubricjudge.display.text import counted
+from rubricjudge.formats.readers.scalars import is_blank
+from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.fence import fence
-from rubricjudge.model.hashing import cache_key, digest
+from rubricjudge.model.hashing import digest
 from rubricjudge.model.label import Label
 from rubricjudge.model.task import Task
+from rubricjudge.rubrics.drafting.related import related_groups
 from rubricjudge.rubrics.shown import without_response
-from rubricjudge.scoring.grouping import cluster_of
+from rubricjudge.scoring.grouping import cluster
 
 FEWEST_A_SIDE = 3
 
@@ -38,24 +42,21 @@ class Example:
 def rated_examples(
     tasks: Sequence[Task], labels: Sequence[Label], warnings: list[str]
 ) -> list[Example]:
+    _validate_given(tasks, labels)
     catalog = Catalog()
     for task in tasks:
         catalog.add_task(task)
+    labels = _on_these_responses(labels, tasks, warnings)
     rated = read_task_labels(labels, catalog)
     answered = [t for t in tasks if (t.id, t.sample) in rated.tasks and t.response is not None]
-    means = {t.name: fmean(o.value for o in rated.tasks[t.id, t.sample]) for t in answered}
-    line = 0.5 if rated.kind == "thumbs" else _line(list(means.values()))
-    groups: dict[str, str] = {}
+    opinions = [rated.tasks[task.id, task.sample] for task in answered]
+    means = [fmean(each.value for each in said) for said in opinions]
+    line = 0.5 if rated.kind == "thumbs" else _line(means)
+    groups = related_groups(answered, list(map(_cluster, answered, opinions)))
     examples = [
-        Example(
-            task,
-            means[task.name] > line,
-            tuple(o.label.reason for o in rated.tasks[task.id, task.sample] if o.label.reason),
-            # A response that was logged twice mustn't be on both sides.
-            groups.setdefault(cache_key(task.prompt, task.response), cluster_of(task)),
-        )
-        for task in answered
-        if means[task.name] != line
+        Example(task, mean > line, tuple(o.label.reason for o in said if o.label.reason), group)
+        for task, said, mean, group in zip(answered, opinions, means, groups, strict=True)
+        if mean != line
     ]
     warnings += [*rated.warnings, *_left_out(labels, catalog, rated, len(answered), len(examples))]
     if rated.kind == "rating" and examples:
@@ -64,13 +65,66 @@ def rated_examples(
     return examples
 
 
+def _validate_given(tasks: Sequence[Task], labels: Sequence[Label]) -> None:
+    if not labels:
+        raise InputError(
+            "there are no ratings; give them as labels, or as `rating` in each task's metadata, "
+            "or draft a rubric for each task with draft_task_rubrics"
+        )
+    if all(task.response is None for task in tasks):
+        others = (
+            f" (other fields are {brief(list(tasks[0].metadata))})" if tasks[0].metadata else ""
+        )
+        raise InputError(
+            f"there are ratings, but no task has a response{others}; name its column with --map "
+            "response=COLUMN, join a file with --responses, or use --per-task"
+        )
+
+
+def _on_these_responses(
+    labels: Sequence[Label], tasks: Sequence[Task], warnings: list[str]
+) -> list[Label]:
+    """A label that names a model is about that model's response, and no other."""
+    members: defaultdict[str, list[Member]] = defaultdict(list)
+    for task in tasks:
+        members[task.id].append(Member.of(task))
+    models_rated = Counter(id for id, _ in {(x.task_id, x.model) for x in labels if x.model})
+    kept = []
+    for label in labels:
+        here = members[label.task_id]
+        own = [each.sample for each in here if each.model == label.model]
+        if label.model and label.sample is None and len(own) == 1:
+            kept.append(replace(label, sample=own[0]))
+            continue
+        # A task that names no model is the rated one, unless several are rated under its id.
+        is_clear = len(here) == 1 and (here[0].model or models_rated[label.task_id] > 1)
+        if own or not (label.model and is_clear):
+            kept.append(label)
+    if lost := len(labels) - len(kept):
+        warnings.append(
+            f"left out for naming a model that the task's `model` doesn't: {counted(lost, 'label')}"
+        )
+    return kept
+
+
+def _cluster(task: Task, said: Sequence[Opinion]) -> str:
+    """A group that the labels state serves if the task has none."""
+    groups = (task.group, *(each.label.group for each in said))
+    return cluster(task.id, next(filter(None, groups), None))
+
+
 def _line(ratings: Sequence[float]) -> float:
-    """The point between two ratings that splits the examples most evenly."""
+    """The point between two ratings that splits the examples most evenly, then the most central."""
     distinct = sorted(set(ratings))
     between = [(low + high) / 2 for low, high in pairwise(distinct)]
     if not between:
-        return 0.0
-    return min(between, key=lambda line: abs(fmean(each > line for each in ratings) - 0.5))
+        return fmean(distinct or [0])
+    middle = (distinct[0] + distinct[-1]) / 2
+
+    def unevenness(line: float) -> tuple[int, float]:
+        return abs(2 * sum(each > line for each in ratings) - len(ratings)), abs(line - middle)
+
+    return min(between, key=unevenness)
 
 
 def _left_out(
@@ -81,6 +135,8 @@ def _left_out(
             f"left out for being on a criterion, and not on a whole response: "
             f"{counted(len(others), 'label')} (first: {place_of(others[0])})"
         )
+    if unrated := sum(is_blank(label.label) and bool(label.reason) for label in labels):
+        yield f"left out for having no rating: {counted(unrated, 'comment')}"
     if lost := len(rated.tasks) - answered:
         yield f"left out for having no response among the tasks: {counted(lost, 'rated task')}"
     if answered > decided:

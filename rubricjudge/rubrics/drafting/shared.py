@@ -18,7 +18,7 @@ from rubricjudge.model.task import Task, as_conversation
 from rubricjudge.rubrics.drafting import examples as rated
 from rubricjudge.rubrics.drafting.examples import Example
 from rubricjudge.rubrics.drafting.proposals import FEWEST_CRITERIA, MOST_CRITERIA, ask_for_rubric
-from rubricjudge.rubrics.drafting.results import Draft, Separation, Tried
+from rubricjudge.rubrics.drafting.results import SEPARATES, Draft, Separation, Tried
 from rubricjudge.rubrics.drafting.trial import pruned, separation
 from rubricjudge.rubrics.given import validate_limit
 from rubricjudge.runs.budgeted import Grading, failures_in
@@ -43,9 +43,9 @@ class SharedDrafting:
         most = limit or MOST_GRADED
         if most < 2 * rated.FEWEST_A_SIDE:
             raise InputError(f"a rubric can't be tried on {most} examples; raise the limit")
-        self._grading, self._writer, self._warnings = grading, writer, list[str]()
+        self._grading, self._writer, self.warnings = grading, writer, list[str]()
         options = grading.config.options
-        examples = rated.rated_examples(tasks, labels, self._warnings)
+        examples = rated.rated_examples(tasks, labels, self.warnings)
         if options.conversation:
             examples = [replace(each, task=as_conversation(each.task)) for each in examples]
         list(gradable(each.task for each in examples))
@@ -59,6 +59,8 @@ class SharedDrafting:
             + (f" and {counted(len(comments), 'comment')} on others" if comments else "")
             + ", with the middle of any long text left out."
         ]
+        if not any(each.comments for each in examples):
+            self._notes.append("No example has a comment; --map reason=COLUMN names their column.")
         if (graded := len(self._seen) + len(self._unseen)) < len(examples):
             self._notes.append(
                 f"{graded:,} of {len(examples):,} rated examples were graded; --limit sets that."
@@ -110,6 +112,8 @@ class SharedDrafting:
         second = self._grade(self._unseen, rubric)
         held_out = separation(self._unseen, second)
         failures, lost = failures_in([*first, *second])
+        if unscored := len(second) - held_out.good - held_out.bad:
+            lost.append(f"left out for having no score: {counted(unscored, 'example')} held out")
         return Draft(
             rubric=rubric,
             writer=self._writer.endpoint.model,
@@ -118,8 +122,8 @@ class SharedDrafting:
             held_out=held_out,
             failures=failures,
             notes=self._notes,
-            warnings=[*self._warnings, *lost],
-            conclusion=_conclusion(sum(each.kept for each in tried), len(written), held_out),
+            warnings=[*self.warnings, *lost],
+            conclusion=f"{_outcome(tried)} {_on_held_out(held_out, unscored)}",
         )
 
     def _grade(self, examples: Sequence[Example], rubric: Rubric) -> list[Grade]:
@@ -135,19 +139,26 @@ def _with(rubric: Rubric, examples: Sequence[Example]) -> list[Task]:
     return [each.task.model_copy(update={"rubric": rubric}) for each in examples]
 
 
-def _conclusion(kept: int, written: int, held_out: Separation) -> str:
-    outcome = (
-        f"Kept {kept} of {counted(written, 'criterion', 'criteria')}."
-        if kept
-        else "No criterion told the good examples from the bad, so all are left for you to edit."
-    )
+def _outcome(tried: Sequence[Tried]) -> str:
+    kept = [each for each in tried if each.kept]
+    if not kept:
+        return "No criterion told the good examples from the bad, so all are left for you to edit."
+    untried = sum(each.why != SEPARATES for each in kept)
+    of_them = f", {untried} of them untried" if untried else ""
+    return f"Kept {len(kept)} of {counted(len(tried), 'criterion', 'criteria')}{of_them}."
+
+
+def _on_held_out(held_out: Separation, unscored: int) -> str:
     if held_out.auroc is None or (interval := held_out.ci95["auroc"]) is None:
-        return f"{outcome} Too few examples could be held out to try the rubric; rate more."
+        if unscored:
+            return "Too few of the examples held out got a score, so the rubric is untested."
+        return "Too few unrelated examples could be held out to try the rubric; rate more."
     figure = f"AUROC {held_out.auroc:.2f}, 95% interval {interval[0]:.2f} to {interval[1]:.2f}"
     if interval[1] < 0.5:
-        return f"{outcome} On examples held out, its score favours the bad ones ({figure})."
+        return f"On examples held out, its score favours the bad ones ({figure})."
     if interval[0] <= 0.5:
-        return f"{outcome} The examples held out can't show that it beats chance ({figure})."
-    by_length = max(held_out.length_auroc or 0, 1 - (held_out.length_auroc or 0))
-    but = ", but length alone does as well" if by_length >= held_out.auroc else ""
-    return f"{outcome} On examples held out, its score tells good from bad ({figure}){but}."
+        return f"The examples held out can't show that it beats chance ({figure})."
+    longer = held_out.length_auroc or 0
+    which = "length" if longer >= 0.5 else "shortness"
+    but = f", but {which} alone does as well" if max(longer, 1 - longer) >= held_out.auroc else ""
+    return f"On examples held out, its score tells good from bad ({figure}){but}."

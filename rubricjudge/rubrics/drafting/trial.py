@@ -31,6 +31,7 @@ class _Column:
         ]
         self.good = [x for is_good, x in known if is_good]
         self.bad = [x for is_good, x in known if not is_good]
+        self.has_failures = any(verdict.error for verdict in verdicts)
         self.never_applied = all(verdict.value is None for verdict in verdicts)
 
     @property
@@ -39,7 +40,7 @@ class _Column:
 
     def why_untried(self) -> str | None:
         """A rare fault or a rare case may just not be among the examples, so it stays."""
-        if not (self.good and self.bad):
+        if min(len(self.good), len(self.bad)) < (FEWEST_A_SIDE if self.has_failures else 1):
             return "the judge gave too few verdicts on it"
         if self.never_applied:
             return "its condition never held"
