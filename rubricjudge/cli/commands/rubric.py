@@ -1,6 +1,7 @@
 """`rubricjudge rubric draft` and `check`"""
 
 import json
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
@@ -104,8 +105,8 @@ def draft(
     _validate_output(output, [tasks, labels, source.responses, judging.judge_file])
     grading = Grading(asking_everything(judging.config(model)), with_progress)
     writing = drafter(grading, named_writer(writer))
-    of_labels, source = _split_map(source)
-    read = list(source.read_unfinished(tasks, NO_RUBRIC))
+    of_labels, of_tasks = _split_map(source)
+    read = list(of_tasks.read_unfinished(tasks, NO_RUBRIC))
     ratings = [] if per_task else _labels(labels, read, of_labels, source)
     drafting: SharedDrafting | TaskDrafting
     if ratings:
@@ -115,38 +116,61 @@ def draft(
         drafted.validate_tasks_name(output or Path("-.jsonl"))
         drafting = TaskDrafting(read, grading, writing, limit)
         if not per_task:
-            say(f"{tasks} has no ratings, so each task gets a rubric of its own.")
+            say(
+                f"No ratings were found in {tasks}, so each task gets a rubric of its own. If it "
+                "has some, name their column with --map label=COLUMN."
+            )
     if dry_run:
-        finish_dry_run(drafting.estimate(), as_json)
+        _finish_dry_draft(drafting, as_json)
     with saying_what_was_spent(grading):
         found = drafting.run()
-    _finish_draft(found, tasks, output, grading, as_json)
+    _write_draft(found, output, grading, as_json)
+    if output:
+        then = shlex.join(_next_command(found, tasks, output, source))
+        say(f"Wrote {output}. Next: read and edit it, then add your model's flags to  {then}")
+    failures = found.failures if isinstance(found, drafted.Draft) else len(found.failed)
+    leave(Exit.INCOMPLETE if failures else Exit.DONE)
 
 
-def _finish_draft(
-    found: drafted.Draft | drafted.TaskDrafts,
-    tasks: Path,
-    output: Path | None,
-    grading: Grading,
-    as_json: bool,
-) -> NoReturn:
+def _finish_dry_draft(drafting: SharedDrafting | TaskDrafting, as_json: bool) -> NoReturn:
+    """What would be left out, or how the ratings are read, is worth knowing before paying."""
+    if isinstance(drafting, TaskDrafting):
+        finish_dry_run(drafting.estimate(), as_json, drafting.sample)
+    for warning in drafting.warnings:
+        say(warning, "warning")
+    finish_dry_run(drafting.estimate(), as_json)
+
+
+def _write_draft(
+    found: drafted.Draft | drafted.TaskDrafts, output: Path | None, grading: Grading, as_json: bool
+) -> None:
     """With no file to write, the draft goes to stdout and the report to stderr."""
     if isinstance(found, drafted.Draft):
         report, conclusion = list(drafted.blocks(found)), found.conclusion
-        lines, failures = [drafted.as_yaml(found).encode()], found.failures
-        then = f"rubricjudge grade {tasks} --rubric {output} -o grades.jsonl"
+        lines = [drafted.as_yaml(found).encode()]
     else:
         report, conclusion = [], drafted.summary(found)
-        lines, failures = list(map(encode_line, drafted.rows_of(found))), len(found.failed)
-        then = f"rubricjudge grade {output} -o grades.jsonl"
+        lines = list(map(encode_line, drafted.rows_of(found)))
     is_piped = not (output or as_json)
     if is_piped:
         sys.stdout.buffer.writelines(lines)
     with redirect_stdout(sys.stderr if is_piped else sys.stdout):
         _report(found, report, conclusion, output, grading, as_json)
-    if output:
-        say(f"Wrote {output}. Next: read and edit it, then  {then}")
-    leave(Exit.INCOMPLETE if failures else Exit.DONE)
+
+
+def _next_command(
+    found: drafted.Draft | drafted.TaskDrafts, tasks: Path, output: Path, source: TaskFlags
+) -> list[str]:
+    if isinstance(found, drafted.TaskDrafts):
+        if found.tasks and all(task.response is None for task in found.tasks):
+            return ["rubricjudge", "generate", str(output), "-o", "responses.jsonl"]
+        return ["rubricjudge", "grade", str(output), "-o", "grades.jsonl"]
+    words = ["rubricjudge", "grade", str(tasks)]
+    for key, column in parse_map(source.columns).items():
+        words += [] if field_of(key) in _OF_LABELS else ["--map", f"{key}={column}"]
+    for flag, value in (("--responses", source.responses), ("--encoding", source.encoding)):
+        words += [flag, str(value)] if value else []
+    return [*words, "--rubric", str(output), "-o", "grades.jsonl"]
 
 
 @app.command()
@@ -234,7 +258,8 @@ def _split_map(source: TaskFlags) -> tuple[Columns, TaskFlags]:
     of_labels = only(columns, _OF_LABELS)
     rest = [f"{key}={value}" for key, value in columns.items() if field_of(key) not in _OF_LABELS]
     feedback = [*FEEDBACK_TITLES, *(str(each).partition(".")[0] for each in of_labels.values())]
-    return of_labels, replace(source, columns=[*rest, f"ignore={','.join(feedback)}"])
+    of_tasks = replace(source, columns=[*rest, f"ignore={','.join(feedback)}"])
+    return of_labels | only(columns, ["ignore"]), of_tasks
 
 
 def _labels(

@@ -88,14 +88,18 @@ def draft_rubric(
 
 @overload
 def draft_task_rubrics(
-    tasks: TasksSource, judge: Model = None, *, dry_run: Literal[False] = False
+    tasks: TasksSource,
+    judge: Model = None,
+    *,
+    limit: int | None = None,
+    dry_run: Literal[False] = False,
 ) -> TaskDrafts: ...
 @overload
 def draft_task_rubrics(
-    tasks: TasksSource, judge: Model = None, *, dry_run: Literal[True]
+    tasks: TasksSource, judge: Model = None, *, limit: int | None = None, dry_run: Literal[True]
 ) -> Estimate: ...
 def draft_task_rubrics(
-    tasks: TasksSource, judge: Model = None, *, dry_run: bool = False
+    tasks: TasksSource, judge: Model = None, *, limit: int | None = None, dry_run: bool = False
 ) -> TaskDrafts | Estimate:
     """Have a model write a rubric for each task, from its prompt, context and reference.
 
@@ -105,6 +109,7 @@ def draft_task_rubrics(
         tasks: The tasks, each a `Task` or a dict of its fields, or the path of their file. They
             need no rubric and no response.
         judge: The chat model that writes, as a `Judge` or a name. Its cache and `max_cost` hold.
+        limit: Draft for a sample of this many ids. The default is all of them.
         dry_run: If True, no call is made, and the result is an estimate of the cost.
 
     Returns:
@@ -124,5 +129,5 @@ def draft_task_rubrics(
         ```
     """
     given, grading = tasks_to_draft_for(tasks), Grading(config_of(judge))
-    drafting = TaskDrafting(given, grading, drafter(grading, None))
+    drafting = TaskDrafting(given, grading, drafter(grading, None), limit)
     return drafting.estimate() if dry_run else drafting.run()

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import PrivateAttr
-
 from rubricjudge.audit.figures import Figures
 from rubricjudge.audit.tables.cells import Block, figure_row
 from rubricjudge.audit.tables.forms import as_html, as_text
 from rubricjudge.display.text import counted, one_line
-from rubricjudge.formats.saving import YAML_SUFFIXES, rubric_yaml, save_rows, save_text
+from rubricjudge.formats.saving import YAML_SUFFIXES, rubric_yaml, save_rows, save_text, task_row
 from rubricjudge.model.base import Frozen
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -106,17 +104,18 @@ class TaskDrafts(Frozen):
         tasks: The tasks that got a rubric, in order.
         writer: The model that wrote them.
         failed: Why a task got none, by its name.
+        undrafted: The fields of each of those tasks, as a dict with no rubric.
         warnings: What was changed in a draft, or has none.
     """
 
     tasks: list[Task]
     writer: str
     failed: dict[str, str]
+    undrafted: list[dict[str, Any]]
     warnings: list[str]
-    _rows: list[dict[str, Any]] = PrivateAttr(default_factory=list)
 
     def save(self, path: str | Path) -> None:
-        """Write every task as JSON Lines. One whose draft failed is there too, with no rubric.
+        """Write every task as JSON Lines. Those whose draft failed come last, with no rubric.
 
         Args:
             path: A file whose name ends in `.jsonl`.
@@ -125,7 +124,7 @@ class TaskDrafts(Frozen):
             InputError: If it has another name, or can't be written.
         """
         validate_tasks_name(Path(path))
-        save_rows(self._rows, Path(path))
+        save_rows(rows_of(self), Path(path))
 
     def __str__(self) -> str:
         return as_text([], self.warnings, summary(self))
@@ -149,7 +148,7 @@ def validate_tasks_name(path: Path) -> None:
 
 
 def rows_of(drafts: TaskDrafts) -> list[dict[str, Any]]:
-    return drafts._rows
+    return [*map(task_row, drafts.tasks), *drafts.undrafted]
 
 
 def summary(drafts: TaskDrafts) -> str:
