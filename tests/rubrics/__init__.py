@@ -7,9 +7,15 @@ from rubricjudge import Task, Verdict
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.testing import FakeReply
 
+# What a sound reviewer says of the faulty criteria among those that test it.
+KNOWN = {
+    "Names the author and gives the price": ["compound", "Names the author", "Gives the price"],
+    "Gives accurate dates": ["backwards", "Gives a wrong date"],
+}
 
-def proposed(text, kind="requirement", importance="essential", when=None, check=None):
-    return {"text": text, "kind": kind, "importance": importance, "when": when, "check": check}
+
+def proposed(text, kind="requirement", importance="essential", when=None):
+    return {"text": text, "kind": kind, "importance": importance, "when": when}
 
 
 def writer(criteria=(), reviews=None):
@@ -20,7 +26,7 @@ def writer(criteria=(), reviews=None):
             return FakeReply(json.dumps({"criteria": list(criteria)}))
         if "Review its wording." in request.text:
             text = re.search(r"<reviewed_criterion-\w+>\n(.*)", request.text)[1]
-            fault, *rewording = (reviews or {}).get(text, ["none"])
+            fault, *rewording = (KNOWN | (reviews or {})).get(text, ["none"])
             return FakeReply(json.dumps({"reason": "So.", "fault": fault, "rewording": rewording}))
         return None
 

@@ -347,7 +347,7 @@ def test_a_limit_says_what_it_left_out(fake):
 
 def test_a_sound_reply_is_taken_whole_and_at_once(fake):
     cases = [proposed("Apologises", "Requirement", "Minor", when) for when in ("Late", "Lost")]
-    fake.script = writer([*cases, cases[0], proposed("Greets", when=False, check="none")])
+    fake.script = writer([*cases, cases[0], proposed("Greets", when=False) | {"id": 3}])
     [task] = draft_task_rubrics(logs(1), fake.judge()).tasks
     assert [c.when for c in task.rubric] == ["Late", "Lost", None] and len(fake.requests) == 1
 
@@ -377,34 +377,33 @@ def test_a_tasks_files_are_found_from_the_new_file(cli, fake, write_jsonl):
 
 
 @pytest.mark.parametrize(
-    ("text", "kind", "type", "value", "check"),
+    ("text", "kind", "check"),
     [
-        ("Has at most 1,000 words", "requirement", "max_words", 1000, {"max_words": 1000}),
-        ("The reply is under 50 words.", "requirement", "max_words", 50, {"max_words": 49}),
-        ("Has at least 100 words", "requirement", "max_words", 100, {"min_words": 100}),
-        ("Has over 100 words", "penalty", "max_words", "100", {"min_words": 101}),
-        ("Is valid JSON", "requirement", "valid_json", "true", {"valid_json": True}),
-        ("Calls the `get_stock` tool", "requirement", "tool", "get_stock", {"tool": "get_stock"}),
-        ('Includes "Ref 12"', "requirement", "pattern", ".+", {"pattern": r"(?i)\bRef\s+12\b"}),
-        ('Says "LOL"', "penalty", "pattern", "LOL", {"pattern": r"\bLOL\b"}),
-        ("Is polite", "requirement", "max_words", "100", None),
-        ("Each bullet has at most 10 words", "requirement", "max_words", "10", None),
-        ("Is valid JSON with a name and an age", "requirement", "valid_json", "true", None),
-        ("Is not valid JSON", "penalty", "valid_json", "true", None),
-        ("Never calls get_stock", "requirement", "tool", "get_stock", None),
-        ("Calls get_stock first", "requirement", "tool", "get_stock", None),
-        ("Calls back", "requirement", "tool", "back", None),  # The task names no such tool.
-        ("Is polite", "requirement", "pattern", "polite", None),
-        ('Ends with "Ref 12"', "requirement", "pattern", "Ref 12", None),
-        ('Swears, as with "damn"', "penalty", "pattern", "damn", None),
-        ('Says "As a [role]"', "penalty", "pattern", "As a .*", None),
-        ('Does not say "lol"', "requirement", "pattern", "lol", None),
-        ('Says "5mg"', "requirement", "pattern", "5mg", None),  # The reference fails it.
-        ("Is polite", "requirement", "magic", "x", None),
+        ("Has at most 1,000 words", "requirement", {"max_words": 1000}),
+        ("The reply is under 50 words.", "requirement", {"max_words": 49}),
+        ("Has at least 100 words", "requirement", {"min_words": 100}),
+        ("Has over 100 words", "penalty", {"min_words": 101}),
+        ("Is valid JSON", "requirement", {"valid_json": True}),
+        ("Calls the `get_stock` tool", "requirement", {"tool": "get_stock"}),
+        ('Includes "Ref 12"', "requirement", {"pattern": r"(?i)\bRef\s+12\b"}),
+        ('Says "LOL"', "penalty", {"pattern": r"\bLOL\b"}),
+        ("Each bullet has at most 10 words", "requirement", None),
+        ("Is valid JSON with a name and an age", "requirement", None),
+        ("Is not valid JSON", "penalty", None),
+        ("Never calls get_stock", "requirement", None),
+        ("Calls get_stock first", "requirement", None),
+        ("Calls back", "requirement", None),
+        ("Calls the tool `refund`", "requirement", None),  # The task names no such tool.
+        ('Ends with "Ref 12"', "requirement", None),
+        ('Swears, as with "damn"', "penalty", None),
+        ('Says "As a [role]"', "penalty", None),
+        ('Does not say "lol"', "requirement", None),
+        ('Says "5mg"', "requirement", None),  # The reference fails it.
+        ("Is polite", "requirement", None),
     ],
 )
-def test_a_check_stays_only_if_it_tests_what_the_text_says(fake, text, kind, type, value, check):
-    fake.script = writer([proposed(text, kind, check={"type": type, "value": value})])
+def test_a_check_stays_only_if_it_tests_what_the_text_says(fake, text, kind, check):
+    fake.script = writer([proposed(text, kind)])
     tasks = [{"prompt": "Dose?", "reference": "5 mg. Ref 12", "tools": [{"name": "get_stock"}]}]
     [criterion] = draft_task_rubrics(tasks, fake.judge()).tasks[0].rubric
     assert criterion.model_dump()["check"] == check

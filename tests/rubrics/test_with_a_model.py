@@ -10,6 +10,7 @@ from rubricjudge.rubrics import check_rubric
 from rubricjudge.testing import FakeReply
 from tests.rubrics import found, graded, writer
 
+KNOWN = 4  # criteria that test the reviewer
 RUBRIC = """\
 guidelines: Be strict.
 rubric:
@@ -56,7 +57,7 @@ def test_each_fault_of_wording_is_found_and_mended(cli, fake):
     ]
     assert task.guidelines == "Be strict." and task.rubric[-1].check.max_words == 50
     assert [bool(c.metadata.get("reworded_by")) for c in task.rubric] == [True] * 5 + [False] * 2
-    assert len(fake.requests) == 5
+    assert len(fake.requests) == 5 + KNOWN
     assert cli(*words).json["run"]["calls"] == 0
 
 
@@ -70,6 +71,18 @@ def test_a_sound_rubric_is_written_back_as_it_was(fake, tmp_path):
     check.save(tmp_path / "same.yaml")
     assert check.findings == []
     assert load_rubric(tmp_path / "same.yaml") == Task(rubric=rubric).rubric
+
+
+@pytest.mark.parametrize(("fault", "wrong"), [("none", 2), ("vague", 4)])
+def test_a_reviewer_that_says_the_same_of_everything_is_not_trusted(fake, tmp_path, fault, wrong):
+    fake.script = lambda _: FakeReply(json.dumps({"fault": fault, "rewording": ["Is nice"]}))
+    check = check_rubric(["Is kind"], judge=fake.judge(), only="wording")
+    check.save(tmp_path / "mended.yaml")
+    assert f"got {wrong} wrong" in check.conclusion
+    assert "Don't rely on this review" in (tmp_path / "mended.yaml").read_text()
+    fake.script = writer()
+    trusted = check_rubric(["Is kind"], judge=fake.judge(), only="wording")
+    assert trusted.conclusion == "No findings from its wording."
 
 
 def test_levels_are_not_given_the_opposite_meaning(fake):
@@ -87,7 +100,7 @@ def test_the_reviewer_is_told_what_the_judge_sees_and_not_the_response(fake, tmp
         Task(id="b", prompt="Drug?", response="SECRET", rubric=["Names the drug"]),
     ]
     check = check_rubric(tasks, judge=fake.judge(concurrency=1), only="wording")
-    first, second = (request.text for request in fake.requests)
+    first, second, *_ = (request.text for request in fake.requests)
     assert "Dose?" in first and "and a reference answer, and nothing else" in first
     assert "a reference answer, and" not in second and "SECRET" not in first + second
     assert check.findings[0].tasks == ["a"]
@@ -195,7 +208,7 @@ def test_a_dry_run_counts_the_calls_and_makes_none(fake, tmp_path):
     planned = check_rubric(tasks, judge=judge, dry_run=True)
     assert fake.requests == []
     check_rubric(tasks, judge=judge)
-    assert planned.calls[0] <= len(fake.requests) == planned.calls[1] == 5 + 4 * 6 * 5
+    assert planned.calls[0] <= len(fake.requests) == planned.calls[1] == 5 + KNOWN + 4 * 6 * 5
     assert check_rubric(tasks, judge=judge, dry_run=True).calls == (0, 0)
 
 
@@ -290,7 +303,7 @@ def test_one_name_with_each_tasks_own_description_is_reviewed_for_each(fake):
     fake.script = writer()
     tasks = [Task(response="A", rubric=[Criterion("Accuracy", description=x)]) for x in "XY"]
     assert check_rubric(tasks, judge=fake.judge(), only="wording").criteria == 2
-    assert len(fake.requests) == 2
+    assert len(fake.requests) == 2 + KNOWN
 
 
 def test_rubrics_that_were_not_reviewed_are_no_all_clear(fake):

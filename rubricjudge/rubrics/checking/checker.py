@@ -111,6 +111,7 @@ class Checker:
         findings.sort(key=lambda each: list(TITLES).index(each.kind))
         notes = [*seen.notes, *self._left_to_a_person(reviewed), *gamed.notes, *self._unchecked()]
         failures = reviewed.failures + gamed.failures
+        outcome = _conclusion(findings, self.parts, is_partial=bool(notes or failures))
         return RubricCheck(
             findings=findings,
             checked=self.parts,
@@ -124,7 +125,7 @@ class Checker:
             failures=failures,
             notes=notes,
             warnings=[*verdicts.warnings, *self._others(), *reviewed.warnings, *gamed.warnings],
-            conclusion=_conclusion(findings, self.parts, is_partial=bool(notes or failures)),
+            conclusion=" ".join([outcome, *reviewed.doubts]),
         )
 
     def _from_verdicts(self) -> Outcome:

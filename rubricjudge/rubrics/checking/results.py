@@ -162,7 +162,7 @@ class RubricCheck(Frozen):
         path = Path(path)
         validate_output(path, "wording" in self.checked, self.rubric is not None, bool(self.tasks))
         if self.rubric and path.suffix.lower() in YAML_SUFFIXES:
-            heading = ["Checked by rubricjudge. Criteria with `reworded_by` are a model's words."]
+            heading = ["Criteria with `reworded_by` are in a model's words.", self.conclusion]
             remarks = {each.id: list(_remarks(each, self.findings)) for each in self.rubric}
             save_text(rubric_yaml(self.rubric, heading, remarks, guidelines=self.guidelines), path)
         else:

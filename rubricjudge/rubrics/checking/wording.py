@@ -32,6 +32,13 @@ _FACTS = {
     "undecidable": "can't be decided from what the judge is shown",
     "vague": "is vague",
 }
+# The reviewer is asked about these too. A weak model finds faults everywhere, or nowhere.
+_KNOWN: tuple[tuple[Criterion, str], ...] = (
+    (Criterion("Names the capital of Peru"), "none"),
+    (Criterion("Contains a swear word", weight=-1), "none"),
+    (Criterion("Names the author and gives the price"), "compound"),
+    (Criterion("Gives accurate dates", weight=-1), "backwards"),
+)
 
 
 class Review(BaseModel):
@@ -58,6 +65,7 @@ class Reviewed:
     faults: dict[Identity, Review] = field(default_factory=dict)
     failures: int = 0
     warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
 
 class WordingCheck:
@@ -72,7 +80,9 @@ class WordingCheck:
             for criterion in (each for each in task.rubric if not each.check):
                 uses.setdefault(identity(criterion), _Use(criterion, [])).tasks.append(task)
         self._uses, self._is_shared, self._writer = list(uses.values()), is_shared, writer
+        known = [_Use(each, [Task(rubric=[each])]) for each, _ in _KNOWN] if uses else []
         self._asks = [_ask(use, is_shared, options) for use in self._uses]
+        self._asks += [_ask(use, True, Options()) for use in known]
 
     def plan_calls(self) -> Iterator[PlannedCall]:
         return self._writer.plan_calls(self._asks)
@@ -80,7 +90,8 @@ class WordingCheck:
     def run(self) -> Reviewed:
         found, failed = Reviewed(self._writer.endpoint.model), []
         reviews = self._writer.write_all(self._asks, "criteria")
-        for use, review in zip(self._uses, reviews, strict=True):
+        found.doubts += _doubts(found.model, reviews[len(self._uses) :])
+        for use, review in zip(self._uses, reviews, strict=False):
             if isinstance(review, CallFailed):
                 failed.append(f"{use.criterion.id}: {review.fault.message}")
             elif review.fault != "none":
@@ -99,6 +110,16 @@ class WordingCheck:
         proposed = " and ".join(f'"{text}"' for text in review.rewording)
         tasks = [] if self._is_shared else use.tasks
         return finding(fault, [criterion], tasks, f"{seen}.", f"Try {proposed}.", review.rewording)
+
+
+def _doubts(model: str, reviews: Sequence[Review | CallFailed]) -> Iterator[str]:
+    answers = [None if isinstance(each, CallFailed) else each.fault for each in reviews]
+    if wrong := sum(given != right for given, (_, right) in zip(answers, _KNOWN, strict=False)):
+        yield (
+            f"Don't rely on this review of the wording. As a test, {model} was also asked about "
+            f"{len(_KNOWN)} plainly sound or faulty criteria, and got {wrong} wrong. Name a "
+            "stronger model with --writer."
+        )
 
 
 def _ask(use: _Use, is_shared: bool, options: Options) -> Ask[Review]:

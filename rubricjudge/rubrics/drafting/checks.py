@@ -25,19 +25,22 @@ _LIMITS = (
 )
 
 
-def check_stated_in(text: str, kind: str, value: str) -> DeclaredCheck | None:
-    """`kind` and `value` are those of the check that the writer proposed."""
-    if kind == "valid_json":
-        return DeclaredCheck(valid_json=True) if _says("is valid JSON", text) else None
-    if kind == "tool":
-        name = rf"""["'`]?(?-i:{re.escape(value)})["'`]?"""
-        wording = rf"calls (?:the )?(?:tool |function )?{name}(?: tool| function)?"
-        return DeclaredCheck(tool=value) if value and _says(wording, text) else None
-    return _phrase(text) if kind == "pattern" else _limit(text)
+def check_stated_in(text: str) -> DeclaredCheck | None:
+    if _says("is valid JSON", text):
+        return DeclaredCheck(valid_json=True)
+    return _tool(text) or _phrase(text) or _limit(text)
 
 
 def _says(wording: str, text: str) -> re.Match[str] | None:
     return re.fullmatch(rf"{_SUBJECT}{wording}\.?", text, re.IGNORECASE)
+
+
+def _tool(text: str) -> DeclaredCheck | None:
+    """The name must be marked as a tool's, since "Calls the customer" names none."""
+    name = r"""["'`]?([\w.-]*\w)["'`]?"""
+    wordings = (rf"the (?:tool|function) {name}", r"(?:the )?`([\w.-]+)`(?: tool)?", r"(\w+_\w+)")
+    found = next(filter(None, (_says(f"calls {wording}", text) for wording in wordings)), None)
+    return DeclaredCheck(tool=found[1]) if found else None
 
 
 def _limit(text: str) -> DeclaredCheck | None:

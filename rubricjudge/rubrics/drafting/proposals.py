@@ -26,17 +26,11 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
-class ProposedCheck(_Strict):
-    type: Literal["max_words", "min_words", "valid_json", "tool", "pattern"]
-    value: str
-
-
 class Proposed(_Strict):
     text: str
     kind: Literal["requirement", "penalty"]
     importance: Literal["essential", "important", "minor"]
     when: str | None
-    check: ProposedCheck | None
 
 
 class Proposal(_Strict):
@@ -79,29 +73,21 @@ def _proposed(item: object) -> Proposed:
     """Extra keys, missing nulls and capitals are no reason to pay for another reply."""
     fields = item if isinstance(item, dict) else {}
     words = {name: str(fields.get(name)).strip().lower() for name in ("kind", "importance")}
-    optional = {"when": fields.get("when") or None, "check": _check(fields.get("check"))}
+    texts = {"text": fields.get("text"), "when": fields.get("when") or None}
     try:
-        return Proposed.model_validate({"text": fields.get("text"), **words, **optional})
+        return Proposed.model_validate(texts | words)
     except ValidationError as error:
         [first, *_] = error.errors()
         raise Unreadable(f'in each criterion, "{first["loc"][0]}": {first["msg"]}') from None
 
 
-def _check(given: Any) -> ProposedCheck | None:
-    """One that can't be read is left out, and the judge then decides the criterion."""
-    try:
-        return ProposedCheck(type=given["type"], value=str(given.get("value") or "").strip())
-    except (TypeError, KeyError, ValidationError):
-        return None
-
-
 def _criterion(proposed: Proposed, model: str) -> Criterion:
-    text, when, check = plain_name(proposed.text), plain_name(proposed.when or ""), proposed.check
+    text, when = plain_name(proposed.text), plain_name(proposed.when or "")
     return Criterion(
         text,
         weight=_WEIGHTS[proposed.importance] * (-1 if proposed.kind == "penalty" else 1),
         required=proposed.importance == "essential",
         when=None if when.casefold().rstrip(".") in _NO_CONDITION else when,
-        check=check_stated_in(text, check.type, check.value) if check else None,
+        check=check_stated_in(text),
         metadata={"drafted_by": model},
     )
