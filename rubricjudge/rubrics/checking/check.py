@@ -68,6 +68,7 @@ def check_rubric(
         labels: People's labels on the criteria or on whole responses, or the path of their table.
         judge: The judge, or a model's name. Its `max_cost` holds for all the calls together. With
             neither this nor `writer`, no call is made, and only verdicts and labels are looked at.
+            With `writer` alone, the judge is `Judge()`.
         writer: Who reviews the wording: a chat judge, or the name of a model on the judge's
             server. The default is the judge's own model.
         only: Any of `verdicts`, `wording` and `gaming`. The default is all that can be done.
@@ -92,8 +93,7 @@ def check_rubric(
         ```
     """
     subject, given = from_python(source), [] if labels is None else given_labels(labels)
-    model = writer if judge is None else judge
-    grading = None if model is None else Grading(config_of(model))
+    grading = None if judge is writer is None else Grading(config_of(judge))
     parts = [only] if isinstance(only, str) else only
     checker = Checker(subject, given, grading, writer, parts, limit)
     return checker.estimate() if dry_run else checker.run()
