@@ -52,12 +52,14 @@ class Scheduler:
                 # Until the run has an answer, each task's first call skips the queue. The circuit
                 # breaker counts tasks, so this lets it see a dead server sooner.
                 await self._gate.enter(age, at_once=batch is batches[0] and not run_state.answered)
+                is_answered = False
                 try:
                     async for result in self._evaluator.evaluate(inputs, batch, run_state):
                         results[result.verdict.id] = result
+                        is_answered = result.verdict.error is None
                         self.settle_if_decided(inputs, by_id[result.verdict.id], result.verdict)
                 finally:
-                    self._gate.leave()
+                    self._gate.leave(may_return=is_answered)
 
         rest = batches
         if prefixes := _prefixes_of(inputs, criteria if len(batches) == 1 else ()):
@@ -102,14 +104,17 @@ class _Gate:
                 self.leave()
             raise
 
-    def leave(self) -> None:
-        """The place is handed on a moment later, so that the same task's next call can claim it.
+    def leave(self, *, may_return: bool = False) -> None:
+        """With `may_return`, the place is held a moment for the same task's next call.
 
-        Otherwise tasks take turns, and a server that holds one prefix loses it at each.
+        Otherwise tasks take turns. A server that holds one prefix would lose it at each turn, but
+        after a failure that lets the circuit breaker, which counts tasks, see an outage sooner.
         """
         self._free += 1
-        if self._queue:
+        if may_return and self._queue:
             asyncio.get_running_loop().call_soon(self._hand_on)
+        else:
+            self._hand_on()
 
     def _hand_on(self) -> None:
         while self._free > 0 and self._queue:
