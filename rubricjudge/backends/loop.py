@@ -102,7 +102,7 @@ def as_finished(
     """
     waiting, started = iter(items), 0
     running: dict[int, Future[Result]] = {}
-    finished = _Finished()
+    finished, jobs = _Finished(), _Jobs()
     try:
         while True:
             room = not running or (len(running) < width and may_start())
@@ -110,7 +110,7 @@ def as_finished(
             if isinstance(item, Future):
                 yield finished.arrival(unless=item)
             elif item is not None:
-                running[started] = submit(job(item))
+                running[started] = jobs.start(job(item))
                 running[started].add_done_callback(partial(finished.post, started))
                 started += 1
             elif not running:
@@ -121,14 +121,38 @@ def as_finished(
                 position = finished.positions.popleft()
                 yield position, running.pop(position).result()
     finally:
-        if running:
-            submit(_cancel(list(running.values())))
+        jobs.cancel()
 
 
-async def _cancel(futures: list[Future[Result]]) -> None:
-    """In one step of the loop. Otherwise the slot that one job frees would let another send."""
-    for future in futures:
-        future.cancel()
+class _Jobs:
+    """Each job enlists itself on the loop, since Ctrl-C can come before its caller has noted it."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any] | None] = set()
+        self._is_cancelled = False
+
+    def start(self, job: Coroutine[Any, Any, Result]) -> Future[Result]:
+        return submit(self._run(job))
+
+    async def _run(self, job: Coroutine[Any, Any, Result]) -> Result:
+        self._tasks.add(task := asyncio.current_task())
+        try:
+            if self._is_cancelled:
+                job.close()
+                raise asyncio.CancelledError
+            return await job
+        finally:
+            self._tasks.discard(task)
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        if self._tasks:
+            submit(self._cancel())
+
+    async def _cancel(self) -> None:
+        """In one step of the loop. Otherwise the slot that one job frees would let another send."""
+        for task in filter(None, self._tasks):
+            task.cancel()
 
 
 class _Finished:

@@ -115,7 +115,7 @@ def _next_step(audit: Audit) -> list[str]:
     has_labels = audit.humans.pairs >= FEWEST_PAIRS and not audit.hard_pairs
     if not has_labels or "yes" in trusts or trusts == {"too_little_evidence"}:
         return []
-    return ["To teach a judge from these labels:  rubricjudge align TASKS --labels FILE -o FILE"]
+    return ["To learn from these labels:  rubricjudge align TASKS --labels FILE -o FILE"]
 
 
 def _validate_unused(**flags: object) -> None:
