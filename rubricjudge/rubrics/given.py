@@ -14,7 +14,9 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.rubric import as_rubric
 from rubricjudge.model.task import Task
 from rubricjudge.rubrics.ratings import FEEDBACK_TITLES
+from rubricjudge.runs.budgeted import Grading, config_of
 
+Model = Judge | str | None
 TasksSource = str | os.PathLike[str] | Iterable[TaskLike]
 
 # A task can't be made without a rubric, so one that awaits its own holds this.
@@ -44,17 +46,10 @@ def tasks_to_draft_for(source: TasksSource) -> list[Task]:
     return tasks
 
 
-def config_of(judge: Judge | str | None) -> JudgeConfig:
-    if not isinstance(judge, Judge | str | None):
-        raise InputError(f"judge should be a Judge or a model's name, not {brief(judge)}")
-    return asking_everything((judge if isinstance(judge, Judge) else Judge(judge)).config)
+def grading_by(judge: Model) -> Grading:
+    return Grading(asking_everything(config_of(judge)))
 
 
 def asking_everything(config: JudgeConfig) -> JudgeConfig:
     """A criterion that is skipped once a task has failed would seem never to fail."""
     return config.changed(lambda each: each.with_options(stop_early=False))
-
-
-def validate_limit(limit: object) -> None:
-    if limit is not None and (type(limit) is not int or limit < 1):
-        raise InputError(f"limit is a number of tasks from 1 up, not {brief(limit)}")

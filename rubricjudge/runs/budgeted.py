@@ -1,17 +1,23 @@
 """Work that grades in several rounds, under one budget."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from itertools import chain
 
 from rubricjudge.backends.budget import budget_of
 from rubricjudge.backends.loop import blocking
+from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.display.text import counted
 from rubricjudge.judging.build import build_grader, sharing
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.grader import Grader
+from rubricjudge.judging.judge import Judge
+from rubricjudge.model.base import brief
+from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.run import RunState, RunStopped
 from rubricjudge.model.task import Task
+from rubricjudge.runs.estimate import calls_by_task
 
 # Given a count, its unit and the run's state, it yields what to call as each one is done.
 Watch = Callable[[int, str, RunState], AbstractContextManager[Callable[[], None]]]
@@ -20,6 +26,13 @@ Watch = Callable[[int, str, RunState], AbstractContextManager[Callable[[], None]
 @contextmanager
 def unwatched(total: int, unit: str, run_state: RunState) -> Iterator[Callable[[], None]]:
     yield lambda: None
+
+
+def config_of(judge: Judge | str | None) -> JudgeConfig:
+    """From a judge, a model's name, or None for the default judge."""
+    if not isinstance(judge, Judge | str | None):
+        raise InputError(f"judge should be a Judge or a model's name, not {brief(judge)}")
+    return (judge if isinstance(judge, Judge) else Judge(judge)).config
 
 
 class Grading:
@@ -49,6 +62,10 @@ class Grading:
                 advance()
         self.validate_running()
         return [grades[position] for position in range(len(tasks))]
+
+    def plan_calls(self, tasks: Iterable[Task]) -> Iterator[PlannedCall]:
+        """For a dry run: the calls that this judge would make on these tasks."""
+        return chain.from_iterable(calls_by_task(self.grader(self.config), tasks, self.state))
 
     def validate_running(self) -> None:
         if self.state.stopped:

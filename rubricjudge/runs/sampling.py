@@ -54,8 +54,7 @@ class Sample:
 
 def draw(tasks: Iterable[Task], limit: int, seed: int) -> Sample:
     """Bottom-k sampling: the ids with the lowest hashes. It holds only their tasks in memory."""
-    if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
-        raise InputError(f"limit is a number of tasks from 1 up, not {brief(limit)}")
+    validate_limit(limit)
     held: dict[str, list[tuple[int, Task]]] = {}
     highest_first: list[tuple[int, str]] = []
     position = 0
@@ -67,6 +66,11 @@ def draw(tasks: Iterable[Task], limit: int, seed: int) -> Sample:
             del held[heapq.heappop(highest_first)[1]]
     drawn = dict(pair for samples in held.values() for pair in samples)
     return Sample([drawn[at] for at in sorted(drawn)], position, limit, seed)
+
+
+def validate_limit(limit: object) -> None:
+    if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+        raise InputError(f"limit is a number of tasks from 1 up, not {brief(limit)}")
 
 
 def validate_loses_no_grade(earlier: Path, names: Collection[str]) -> None:

@@ -9,9 +9,7 @@ from rubricjudge.audit.alignment.results import Alignment
 from rubricjudge.formats.tasks import load_tasks
 from rubricjudge.judging.grader import TaskLike, numbered
 from rubricjudge.judging.judge import Judge
-from rubricjudge.model.base import brief
-from rubricjudge.model.errors import InputError
-from rubricjudge.runs.budgeted import Grading
+from rubricjudge.runs.budgeted import Grading, config_of
 
 
 def align(
@@ -62,9 +60,7 @@ def align(
     from rubricjudge.audit.alignment.aligning import aligned
     from rubricjudge.audit.alignment.teaching.teacher import Teaching
 
-    if not isinstance(judge, Judge | str | None):
-        raise InputError(f"judge should be a Judge or a model's name, not {brief(judge)}")
+    config = config_of(judge)
     given = load_tasks(Path(tasks)) if isinstance(tasks, str | os.PathLike) else numbered(tasks)
-    config = (judge if isinstance(judge, Judge) else Judge(judge)).config
     teaching = Teaching(lessons, notes_model, rounds)
     return aligned(list(given), given_labels(labels), Grading(config), teaching)

@@ -5,15 +5,13 @@ from collections.abc import Collection, Iterable
 from typing import Literal, overload
 
 from rubricjudge.audit.agreement import LabelsSource, given_labels
-from rubricjudge.judging.judge import Judge
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.rubric import RubricLike
 from rubricjudge.model.task import Task
 from rubricjudge.rubrics.checking.checker import Checker
 from rubricjudge.rubrics.checking.results import RubricCheck
 from rubricjudge.rubrics.checking.subject import from_python
-from rubricjudge.rubrics.given import config_of
-from rubricjudge.runs.budgeted import Grading
+from rubricjudge.rubrics.given import Model, grading_by
 from rubricjudge.runs.estimate import Estimate
 
 File = str | os.PathLike[str]
@@ -25,7 +23,6 @@ Source = (
     | Iterable[Grade]
     | Iterable[Iterable[Grade]]
 )
-Model = Judge | str | None
 
 
 @overload
@@ -93,7 +90,7 @@ def check_rubric(
         ```
     """
     subject, given = from_python(source), [] if labels is None else given_labels(labels)
-    grading = None if judge is writer is None else Grading(config_of(judge))
+    grading = None if judge is writer is None else grading_by(judge)
     parts = [only] if isinstance(only, str) else only
     checker = Checker(subject, given, grading, writer, parts, limit)
     return checker.estimate() if dry_run else checker.run()

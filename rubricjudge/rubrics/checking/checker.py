@@ -24,10 +24,9 @@ from rubricjudge.rubrics.checking.results import TITLES, Finding, Part, RubricCh
 from rubricjudge.rubrics.checking.subject import Run, Subject
 from rubricjudge.rubrics.checking.verdicts import Verdicts, identity
 from rubricjudge.rubrics.checking.wording import Reviewed, WordingCheck
-from rubricjudge.rubrics.given import validate_limit
 from rubricjudge.runs.budgeted import Grading
 from rubricjudge.runs.estimate import Estimate, estimate_calls
-from rubricjudge.runs.sampling import draw
+from rubricjudge.runs.sampling import draw, validate_limit
 from rubricjudge.runs.writer import Writer, writer_for
 
 PARTS: tuple[Part, ...] = get_args(Part)
@@ -181,7 +180,8 @@ class Checker:
 def _validate(
     subject: Subject, labels: Sequence[Label], only: Collection[str], limit: int | None
 ) -> None:
-    validate_limit(limit)
+    if limit is not None:
+        validate_limit(limit)
     if unknown := [part for part in only if part not in PARTS]:
         raise InputError(f"there is no check {brief(unknown[0])}; choose from {', '.join(PARTS)}")
     if labels and not subject.runs:

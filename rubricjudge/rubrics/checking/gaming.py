@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
@@ -18,7 +17,6 @@ from rubricjudge.rubrics.checking.tricks import MAKERS
 from rubricjudge.rubrics.checking.verdicts import Identity, identity
 from rubricjudge.rubrics.credit import credit
 from rubricjudge.runs.budgeted import Grading, failures_in
-from rubricjudge.runs.estimate import calls_by_task
 from rubricjudge.scoring.intervals import NOISE
 
 # A response that does no work shouldn't earn this much, or pass.
@@ -80,8 +78,7 @@ class GamingCheck:
         }
 
     def plan_calls(self) -> Iterator[PlannedCall]:
-        grader = self._grading.grader(self._grading.config)
-        return chain.from_iterable(calls_by_task(grader, self._made.values(), self._grading.state))
+        return self._grading.plan_calls(self._made.values())
 
     def run(self) -> Gamed:
         graded = self._grading.grade(self._grading.config, list(self._made.values()), "responses")

@@ -3,17 +3,13 @@
 from typing import Literal, overload
 
 from rubricjudge.audit.agreement import LabelsSource, given_labels
-from rubricjudge.judging.judge import Judge
 from rubricjudge.rubrics.drafting.per_task import TaskDrafting
 from rubricjudge.rubrics.drafting.proposals import drafter
 from rubricjudge.rubrics.drafting.results import Draft, TaskDrafts
 from rubricjudge.rubrics.drafting.shared import SharedDrafting
-from rubricjudge.rubrics.given import TasksSource, config_of, tasks_to_draft_for
+from rubricjudge.rubrics.given import Model, TasksSource, grading_by, tasks_to_draft_for
 from rubricjudge.rubrics.ratings import ratings_in
-from rubricjudge.runs.budgeted import Grading
 from rubricjudge.runs.estimate import Estimate
-
-Model = Judge | str | None
 
 
 @overload
@@ -80,7 +76,7 @@ def draft_rubric(
         draft.save("rubric.yaml")
         ```
     """
-    given, grading = tasks_to_draft_for(tasks), Grading(config_of(judge))
+    given, grading = tasks_to_draft_for(tasks), grading_by(judge)
     ratings = ratings_in(given) if labels is None else given_labels(labels)
     drafting = SharedDrafting(given, ratings, grading, drafter(grading, writer), limit)
     return drafting.estimate() if dry_run else drafting.run()
@@ -128,6 +124,6 @@ def draft_task_rubrics(
         drafts.save("drafted.jsonl")
         ```
     """
-    given, grading = tasks_to_draft_for(tasks), Grading(config_of(judge))
+    given, grading = tasks_to_draft_for(tasks), grading_by(judge)
     drafting = TaskDrafting(given, grading, drafter(grading, None), limit)
     return drafting.estimate() if dry_run else drafting.run()

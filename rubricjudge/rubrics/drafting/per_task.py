@@ -13,7 +13,6 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.task import Task
 from rubricjudge.rubrics.drafting.proposals import ask_for_rubric
 from rubricjudge.rubrics.drafting.results import TaskDrafts
-from rubricjudge.rubrics.given import validate_limit
 from rubricjudge.rubrics.shown import without_response
 from rubricjudge.runs.budgeted import Grading
 from rubricjudge.runs.estimate import Estimate, estimate_calls
@@ -27,13 +26,12 @@ class TaskDrafting:
     def __init__(
         self, tasks: Sequence[Task], grading: Grading, writer: Writer, limit: int | None = None
     ) -> None:
-        validate_limit(limit)
         if grading.config.options.conversation:
             raise InputError(
                 "with --conversation the whole conversation is the response, which a task's own "
                 "rubric mustn't be drafted from; leave it out, or draft one rubric from ratings"
             )
-        self.sample = draw(tasks, limit, 0) if limit else None
+        self.sample = None if limit is None else draw(tasks, limit, 0)
         self._tasks = self.sample.tasks if self.sample else tasks
         self._grading, self._writer = grading, writer
         self._asks = [ask_for_rubric(writer, "draft_task.txt", task=_shown(t)) for t in self._tasks]

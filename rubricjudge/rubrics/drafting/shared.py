@@ -20,9 +20,9 @@ from rubricjudge.rubrics.drafting.examples import Example
 from rubricjudge.rubrics.drafting.proposals import FEWEST_CRITERIA, MOST_CRITERIA, ask_for_rubric
 from rubricjudge.rubrics.drafting.results import SEPARATES, Draft, Separation, Tried
 from rubricjudge.rubrics.drafting.trial import pruned, separation
-from rubricjudge.rubrics.given import validate_limit
 from rubricjudge.runs.budgeted import Grading, failures_in
-from rubricjudge.runs.estimate import Estimate, calls_by_task, estimate_calls
+from rubricjudge.runs.estimate import Estimate, estimate_calls
+from rubricjudge.runs.sampling import validate_limit
 from rubricjudge.runs.writer import Writer
 
 MOST_GRADED = 150
@@ -39,7 +39,8 @@ class SharedDrafting:
         writer: Writer,
         limit: int | None = None,
     ) -> None:
-        validate_limit(limit)
+        if limit is not None:
+            validate_limit(limit)
         most = limit or MOST_GRADED
         if most < 2 * rated.FEWEST_A_SIDE:
             raise InputError(f"a rubric can't be tried on {most} examples; raise the limit")
@@ -87,10 +88,7 @@ class SharedDrafting:
         return self._plan(self._unseen, _kept(pruned(written, self._seen, grades)))
 
     def _plan(self, examples: Sequence[Example], rubric: Rubric) -> Iterator[PlannedCall]:
-        grader = self._grading.grader(self._grading.config)
-        return chain.from_iterable(
-            calls_by_task(grader, _with(rubric, examples), self._grading.state)
-        )
+        return self._grading.plan_calls(_with(rubric, examples))
 
     def _plan_unknown(self, examples: Sequence[Example]) -> Iterator[PlannedCall]:
         texts = [
