@@ -12,13 +12,14 @@ from typer import Option, Typer
 
 from rubricjudge.cli.exits import Exit, leave, logging_to_stderr, say
 from rubricjudge.cli.flags.common import Verbose
-from rubricjudge.cli.flags.repeats import WarningOfRepeats
+from rubricjudge.cli.parsing import command_class
 from rubricjudge.cli.pipes import outlive_readers
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.run import RunStopped
 
 # Each is a module in `commands/`, with a function of its name, or an `app` of subcommands.
 COMMANDS = (
+    "init",
     "rubric",
     "grade",
     "show",
@@ -53,10 +54,10 @@ def build_app(names: Iterable[str] = COMMANDS) -> Typer:
         module = import_module(f"rubricjudge.cli.commands.{name}")
         if hasattr(module, "app"):
             for command in module.app.registered_commands:
-                command.cls = WarningOfRepeats
+                command.cls = command_class(name, command.name or command.callback.__name__)
             app.add_typer(module.app, name=name)
         else:
-            app.command(cls=WarningOfRepeats)(getattr(module, name))
+            app.command(cls=command_class(name))(getattr(module, name))
     return app
 
 

@@ -92,6 +92,7 @@ class TaskReader:
         self._shown = ShownColumns(columns)
         self._own_columns: dict[str, str] = {}
         self._said = ""
+        self._has_replaced = False
         self._unused = UnusedColumns(name, ignored_titles(columns))
 
     def tasks(self, records: Iterable[Record]) -> Iterator[tuple[Task, Record]]:
@@ -101,6 +102,7 @@ class TaskReader:
                 row = self._with_our_rubric(self._our_row(record.data))
                 task = build_task(row, position, self._shared, self._paths, self._shown)
                 answered = list(self._answered(task))
+            self._has_replaced |= bool(self._shared) and any(map(row.get, RUBRIC_KEYS))
             for each, more in answered:
                 self._look_over(each, row | more)
                 yield each, record
@@ -123,6 +125,8 @@ class TaskReader:
         read = f"Read {self._name}{layout}: {described(self._sources())}"
         if self._answers:
             read += f"; and {self._answers.name}: {described(self._answers.sources)}"
+        if self._has_replaced:
+            read += ". Its own rubrics are NOT used: --rubric, or that setting, replaces them"
         return f"{read}."
 
     def _sources(self) -> dict[str, str]:

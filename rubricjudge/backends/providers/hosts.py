@@ -67,11 +67,20 @@ def is_loopback(url: str) -> bool:
     return host in ("localhost", "::1", "0.0.0.0") or (is_number and host.startswith("127."))
 
 
-def _warn_if_astray(url: str, own: str) -> None:
-    _warned.add(url)
+def is_stranger(url: str) -> bool:
+    """Whether nothing but the address itself says that this server may have the user's key."""
+    return not (is_known_provider(url) or _is_the_users_own(url))
+
+
+def _is_the_users_own(url: str) -> bool:
     # Whoever sets both variables means that key for that server.
     paired = [_host(os.environ.get(name, "")) for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE")]
-    if not (is_loopback(url) or _is_openai(url) or _host(url) in paired):
+    return is_loopback(url) or _host(url) in filter(None, paired)
+
+
+def _warn_if_astray(url: str, own: str) -> None:
+    _warned.add(url)
+    if not (_is_openai(url) or _is_the_users_own(url)):
         instead = f", or set {own}" if own != OPENAI_VARIABLE else " (any word, if it needs none)"
         message = "%s is being sent to %s, which isn't OpenAI; give its own key with --api-key%s"
         _log.warning(message, OPENAI_VARIABLE, _host(url), instead)

@@ -1,0 +1,58 @@
+"""`rubricjudge init`"""
+
+import shlex
+from enum import Enum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rubricjudge.cli.exits import say
+from rubricjudge.project.settings import load_settings
+from rubricjudge.project.starting import start
+
+
+class Starter(str, Enum):
+    grounded = "grounded"
+    instructions = "instructions"
+    support = "support"
+    tutorial = "tutorial"
+
+
+def init(
+    folder: Annotated[
+        Path, Argument(metavar="FOLDER", help="Where to write. Default: here.", show_default=False)
+    ] = Path(),
+    starter: Annotated[
+        Starter,
+        Option(
+            help="What to judge: answers that must keep to their sources, following "
+            "instructions, a support agent with tools, or the tutorial's logs."
+        ),
+    ] = Starter.grounded,
+    model: Annotated[
+        str | None, Option(metavar="M", help="The judge. Default: a small one on this machine.")
+    ] = None,
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The OpenAI-compatible server that it is on.")
+    ] = None,
+) -> None:
+    """Start a project: a settings file, a rubric and a few tasks to grade."""
+    written, kept = start(folder, starter.value, {"model": model, "base_url": base_url})
+    for path in written:
+        say(f"Wrote {path}")
+    for path in kept:
+        say(f"Kept {path}, which was there already")
+    if not {"model", "judge", "preset"} & load_settings(folder).values.keys():
+        say(_about_the_default_judge())
+    tasks = "logs.jsonl" if starter is Starter.tutorial else "tasks.jsonl"
+    go = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    say(f"Next: {go}rubricjudge grade {tasks} -o grades.jsonl")
+
+
+def _about_the_default_judge() -> str:
+    how = "downloads 6 GB at its first run"
+    if not find_spec("torch"):
+        how = f'needs the `local` extra (pip install ".[local]" in a clone) and {how}'
+    return f"The default judge {how}. For another, set `model` in the settings."

@@ -1,0 +1,168 @@
+"""Turns a project's settings into flags, which go before those that the user typed."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option, Typer
+from typer.main import get_command
+
+from rubricjudge.backends.secrets import public_url
+from rubricjudge.cli.exits import say
+from rubricjudge.judging.config import is_embedded
+from rubricjudge.judging.flat import FIXED_BY_A_JUDGE_FILE
+from rubricjudge.model.base import brief, suggestion
+from rubricjudge.model.errors import InputError
+from rubricjudge.project.finding import nearest
+from rubricjudge.project.keys import KEYS
+from rubricjudge.project.settings import read_settings, stand_in_key
+
+# The values that were typed for each flag, by its name as a setting.
+Typed = Mapping[str, list[Any]]
+
+# Under this key, a context's `meta` has the names of the settings that became flags.
+FROM_SETTINGS = "rubricjudge.settings"
+
+_CACHE = {"cache_dir", "no_cache"}
+_SPENDING = {*_CACHE, "offline", "max_cost"}
+_READING = {"map", "encoding"}
+_RESULT = {"by", "mean_of", "passing", "fail_under", "metric"}
+_JUDGE = {*KEYS} - {"rubric", *_READING, *_RESULT}
+_WHICH_JUDGE = {*FIXED_BY_A_JUDGE_FILE, "confidence"}
+
+# A flag's name can mean something else in another command: `generate --model` is the model that
+# answers, and `audit --fail-under` is about agreement. So each command lists what it takes.
+TAKEN = {
+    "grade": {*KEYS},
+    "score": _RESULT,
+    "align": {*_JUDGE, *_READING, "rubric"},
+    "rubric draft": {*_JUDGE, *_READING},
+    "rubric check": {*_JUDGE, *_READING, "rubric"},
+    "calibrate": _JUDGE,
+    "ladder": _JUDGE,
+    "world": _JUDGE,
+    "generate": {*_SPENDING, *_READING, "rubric"},
+    "clbench infer": _SPENDING,
+    "clbench eval": _SPENDING,
+    "show": _CACHE,
+    "cache": _CACHE,
+}
+
+# The settings that a typed flag puts aside, as they would contradict it or no longer apply.
+_DISPLACED = {
+    "judge": {*_WHICH_JUDGE, "price"},
+    "model": {"judge", "price"},
+    "cache_dir": {"no_cache"},
+    "no_cache": {"cache_dir"},
+    "limit": {"fail_under", "metric"},
+    "stored": _JUDGE,
+}
+
+
+def _option(flag: str, help: str, **more: Any) -> Any:
+    return Option(flag, help=help, rich_help_panel="Settings", show_default=False, **more)
+
+
+def _choosing(
+    settings: Annotated[
+        Path | None, _option("--settings", "Default: the nearest rubricjudge.toml.", metavar="FILE")
+    ] = None,
+    unset: Annotated[
+        list[str] | None, _option("--unset", "Ignore this setting. Repeatable.", metavar="NAME")
+    ] = None,
+    no_settings: Annotated[bool, _option("--no-settings", "Read no settings file.")] = False,
+) -> None: ...
+
+
+def settings_options() -> list[Any]:
+    """The flags that choose the settings, to add to a command. Its function never sees them."""
+    holder = Typer(add_completion=False)
+    holder.command()(_choosing)
+    options = get_command(holder).params
+    for option in options:
+        option.expose_value = False
+    return options
+
+
+def settings_for(taken: set[str], typed: Typed) -> dict[str, Any]:
+    """The settings that this run takes, after saying which they are and where they came from."""
+    path = _chosen_file(typed)
+    if path is None:
+        return {}
+    usable = taken - _put_aside(typed)
+    values = {key: value for key, value in read_settings(path).items() if key in usable}
+    values = {key: kept for key in values if _has_effect(kept := _untyped(key, values, typed))}
+    if values:
+        say(f"Read {path}: {', '.join(map(_in_words, values, values.values()))}.")
+    if "api_key" not in typed and (key := stand_in_key(values, path)):
+        values["api_key"] = key
+    return values
+
+
+def as_flags(values: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in values.items():
+        flag = f"--{key.replace('_', '-')}"
+        if value is True:
+            yield flag
+        else:
+            yield from (f"{flag}={each}" for each in _as_typed(key, value))
+
+
+def _as_typed(key: str, value: Any) -> list[str]:
+    if isinstance(value, dict):
+        as_text = json.dumps if key == "param" else str
+        return [f"{name}={as_text(each)}" for name, each in value.items()]
+    listed = [*map(str, value if isinstance(value, list) else [value])]
+    return [",".join(listed)] if key in ("base_url", "price") else listed
+
+
+def _chosen_file(typed: Typed) -> Path | None:
+    if "no_settings" in typed and "settings" in typed:
+        raise InputError("--settings and --no-settings contradict each other; keep one")
+    if "no_settings" in typed:
+        return None
+    if "settings" in typed:
+        return Path(typed["settings"][-1])
+    found = nearest(Path.cwd())
+    return found and Path(os.path.relpath(found))
+
+
+def _put_aside(typed: Typed) -> set[str]:
+    aside = {_setting_named(name) for name in typed.get("unset", ())}
+    aside.update(*(_DISPLACED.get(flag, ()) for flag in typed))
+    if not _WHICH_JUDGE.isdisjoint(typed):
+        aside.add("judge")
+    if "model" in typed and all(map(is_embedded, typed["model"])):
+        aside.add("base_url")
+    if "fail_under" in aside and "fail_under" not in typed:
+        aside.add("metric")
+    return aside
+
+
+def _setting_named(name: str) -> str:
+    key = name.lstrip("-").replace("-", "_")
+    if key not in KEYS:
+        raise InputError(f"--unset {brief(name)} isn't a setting; {suggestion(key, KEYS)}")
+    return key
+
+
+def _untyped(key: str, values: Mapping[str, Any], typed: Typed) -> Any:
+    """What is left of a setting beside its flag. `param` and `map` are overridden name by name."""
+    value = values[key]
+    if not isinstance(value, dict):
+        return None if key in typed else value
+    names = {each.partition("=")[0].strip() for each in typed.get(key, ())} - {"ignore"}
+    return {name: each for name, each in value.items() if name not in names}
+
+
+def _has_effect(value: object) -> bool:
+    return value is not None and value is not False and value not in ([], {})
+
+
+def _in_words(key: str, value: Any) -> str:
+    if value is True:
+        return key
+    shown = _as_typed(key, value)
+    return f"{key} {' '.join(map(public_url, shown) if key == 'base_url' else shown)}"
