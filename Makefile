@@ -11,7 +11,7 @@ TINY_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 OLLAMA := ollama=0.24.0=cpu*
 LLAMA_CPP := llama.cpp=9222=cpu*
 
-.PHONY: bench demo test test-hosts test-servers lint
+.PHONY: bench demo docs test test-hosts test-servers lint
 
 demo: .venv/.local
 	$(BIN)/rubricjudge grade examples/demo.jsonl --model local -o outputs/demo.jsonl
@@ -27,6 +27,9 @@ test-servers: .servers/ollama/.installed .servers/llama.cpp/.installed .servers/
 
 bench: .venv/.local .venv-peers/.peers
 	$(BIN)/python benchmarks/peers.py
+
+docs: .venv/.dev
+	$(BIN)/python -m tests.api_page
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -25,6 +25,8 @@ from tests import ROOT
 from tests.rubrics import as_a_writer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The Python reference holds signatures, and examples that are parts of programs.
+WRITTEN = [page for page in PAGES if page.name != "api.md"]
 # These need a host framework or a provider. tests/integrations and tests/runs run their examples.
 ELSEWHERE = re.compile(r"rubricjudge\.integrations|--ray |--batch\b|grade_batch")
 # These need files that only a user has, so their flags alone are checked.
@@ -133,7 +135,7 @@ def skip_without_data(text):
     "code",
     [
         pytest.param(code, id=f"{page.stem}-{number}")
-        for page in PAGES
+        for page in WRITTEN
         for number, code in enumerate(blocks(page, "python"), start=1)
         if not ELSEWHERE.search(code)
     ],
@@ -152,7 +154,7 @@ def test_python_runs(code, at_users_desk):
     exec(code, taken_for_granted)
 
 
-@pytest.mark.parametrize("line", [line for page in PAGES for line in commands(page)])
+@pytest.mark.parametrize("line", [line for page in WRITTEN for line in commands(page)])
 def test_commands_run(line, at_users_desk, cli):
     words = shlex.split(line.partition(" > ")[0], comments=True)[1:]
     if ELSEWHERE.search(line) or USERS_FILES.search(line):

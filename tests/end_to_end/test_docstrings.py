@@ -1,22 +1,14 @@
 """Every public function and class has a docstring that names its arguments, fields and result."""
 
 import ast
-import dataclasses
-import inspect
 import re
-import textwrap
-from importlib import import_module
-from typing import NamedTuple, get_args, get_type_hints
+from typing import NamedTuple
 
 import pytest
-from pydantic import BaseModel
 
-from rubricjudge import Options
-from rubricjudge.scoring.comparison.results import Comparison
 from tests import ROOT
-from tests.public_api import INTEGRATIONS, INTERNAL, PACKAGES
-
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+from tests.api_page import PAGE, api_page, function_signature, prose
+from tests.public_definitions import DEFINITIONS, FUNCTIONS, decorators
 
 
 class Documented(NamedTuple):
@@ -43,106 +35,25 @@ def of_function(node):
     given = node.args
     arguments = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
     names = [each.arg for each in arguments if each and each.arg not in ("self", "cls")]
-    is_property = "property" in map(ast.unparse, node.decorator_list)
+    is_property = "property" in decorators(node)
     returns = not is_property and ast.unparse(node.returns) != "None"
     return Documented(ast.get_docstring(node), names, returns)
 
 
-def of_class(node, fields):
+def of_definition(definition):
     """A model is built from its fields, and any other class from the arguments of `__init__`."""
-    docstring = ast.get_docstring(node)
-    init = next((each for each in node.body if getattr(each, "name", "") == "__init__"), None)
-    if fields or init is None:
-        return Documented(docstring, fields)
-    both = docstring and f"{docstring}\n\n{ast.get_docstring(init) or ''}"
-    return Documented(both, of_function(init).names)
+    name, fields = definition.name, list(definition.fields)
+    if isinstance(definition.node, FUNCTIONS):
+        yield name, of_function(definition.node)
+    elif fields or not definition.init:
+        yield name, Documented(definition.docstring, fields)
+    else:
+        yield name, Documented(definition.docstring, of_function(definition.init).names)
+    for method in definition.methods:
+        yield f"{name}.{method.name}", of_function(method)
 
 
-def of_definition(name, node, fields):
-    if isinstance(node, FUNCTIONS):
-        yield name, of_function(node)
-        return
-    yield name, of_class(node, fields)
-    for member in (each for each in node.body if isinstance(each, FUNCTIONS)):
-        is_private = member.name.startswith(("_", "model_")) and member.name != "__call__"
-        is_setter = f"{member.name}.setter" in map(ast.unparse, member.decorator_list)
-        if not (is_private or is_setter or member.name in INTERNAL):
-            yield f"{name}.{member.name}", of_function(member)
-
-
-def definition_of(value):
-    """From the source, where a dataclass has no generated docstring and nothing is inherited."""
-    return ast.parse(textwrap.dedent(inspect.getsource(value))).body[0]
-
-
-def fields_of(value):
-    """The type of each field of a model or a dataclass, with those that it inherits."""
-    if not inspect.isclass(value):
-        return {}
-    if issubclass(value, BaseModel):
-        return {name: field.annotation for name, field in value.model_fields.items()}
-    if dataclasses.is_dataclass(value):
-        return {field.name: field.type for field in dataclasses.fields(value)}
-    return {}
-
-
-def classes_in(annotation, found):
-    """Add the models and dataclasses in a type to `found`, and then those in their fields."""
-    if parts := get_args(annotation):
-        for part in parts:
-            classes_in(part, found)
-    elif (fields := fields_of(annotation)) and annotation not in found:
-        found.add(annotation)
-        for part in fields.values():
-            classes_in(part, found)
-
-
-def of_packages():
-    exported = {
-        f"{package.__name__}.{name}": getattr(package, name)
-        for package in map(import_module, PACKAGES)
-        for name in package.__all__
-    }
-    results = set()
-    for name, value in exported.items():
-        yield from of_definition(name, definition_of(value), list(fields_of(value)))
-        if inspect.isfunction(value):
-            # `compare` imports its result's class only for type checking.
-            value = get_type_hints(value, localns={"Comparison": Comparison})["return"]
-        classes_in(value, results)
-    for kind in results - set(exported.values()):
-        name = f"{kind.__module__}.{kind.__name__}"
-        yield name, of_class(definition_of(kind), list(fields_of(kind)))
-
-
-def defined_in(path, name):
-    """The definition of `name` in a file, or in the file that it is imported from."""
-    for node in ast.parse(path.read_text("utf-8")).body:
-        if isinstance(node, (ast.ClassDef, *FUNCTIONS)) and node.name == name:
-            return node
-        if isinstance(node, ast.ImportFrom) and name in (each.name for each in node.names):
-            return defined_in(ROOT / f"{node.module.replace('.', '/')}.py", name)
-    raise LookupError(f"{path} doesn't define {name}")
-
-
-def of_integration(path):
-    """Without importing it, since its host may not be installed."""
-    for listed in ast.parse(path.read_text("utf-8")).body:
-        if isinstance(listed, ast.Assign) and ast.unparse(listed.targets[0]) == "__all__":
-            for name in ast.literal_eval(listed.value):
-                node = defined_in(path, name)
-                declared = [each.target.id for each in node.body if isinstance(each, ast.AnnAssign)]
-                fields = [field for field in declared if not field.startswith("_")]
-                yield from of_definition(
-                    f"rubricjudge.integrations.{path.stem}.{name}", node, fields
-                )
-
-
-PUBLIC = dict(of_packages())
-# Its attributes are written into its docstring from their declarations, so the source lacks them.
-PUBLIC["rubricjudge.Options"] = Documented(inspect.getdoc(Options), list(Options.model_fields))
-for integration in INTEGRATIONS.glob("*.py"):
-    PUBLIC.update(of_integration(integration))
+PUBLIC = dict(each for definition in DEFINITIONS for each in of_definition(definition))
 
 
 @pytest.mark.parametrize("name", sorted(PUBLIC))
@@ -162,3 +73,21 @@ def test_no_promised_name_is_overlooked():
     assert names - fields - PUBLIC.keys() == set()
     results = set(re.findall(r"^<(\w+)>", promised, re.M))
     assert results - {name.rpartition(".")[2] for name in PUBLIC} == set()
+
+
+def test_the_python_reference_is_up_to_date():
+    is_current = PAGE.read_text("utf-8") == api_page()  # Named, or pytest would diff the page.
+    assert is_current, "docs/api.md is stale: run `make docs` (python -m tests.api_page)"
+
+
+def test_the_reference_shows_a_signature_as_it_is_called():
+    source = "async def f(self, a, /, b: 'B' = 1, *, c: Annotated[int, 0], **d: str) -> 'E': ..."
+    shown = function_signature(ast.parse(source).body[0])
+    assert shown == "async def f(a, /, b: B = 1, *, c: int, **d: str) -> E"
+
+
+def test_the_reference_lays_a_docstring_out_as_markdown():
+    docstring = "Does.\n\nArgs:\n    *a: One,\n        two: three.\n\nReturns:\n    Four."
+    assert prose(docstring) == (
+        "Does.\n\n**Arguments:**\n\n- `*a`: One,\n  two: three.\n\n**Returns:** Four."
+    )
