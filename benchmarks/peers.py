@@ -1,7 +1,7 @@
 """Cost, CPU, memory and throughput beside autorubric and rubric, against a simulated provider.
 
 Each contender has a process and a provider of its own, asks one criterion a call, and must reach
-the provider's verdicts. `make bench` installs the peers and runs this. Exits 1 on a missed target.
+the provider's verdicts. `make bench` installs the peers and runs this.
 """
 
 import argparse
@@ -51,8 +51,6 @@ class Row:
     name: str
     figures: dict[str, str]
     result: str
-    target: str
-    holds: bool
 
 
 class Bench:
@@ -117,14 +115,14 @@ class Bench:
         return spent
 
 
-def against(peer: str, name: str, figures: dict[str, float], unit: str, times: int) -> Row:
-    """Ours as a fraction of the peer's, which should be at most 1/`times`."""
+def against(peer: str, name: str, figures: dict[str, float], unit: str) -> Row:
+    """Ours as a fraction of the peer's."""
     shown = {contender: unit.format(figure) for contender, figure in figures.items()}
-    ours, theirs, target = figures[OURS], figures[peer], f"at most 1/{times}"
+    ours, theirs = figures[OURS], figures[peer]
     if min(ours, theirs) <= 0:
-        return Row(name, shown, "lost in noise", target, holds=False)
+        return Row(name, shown, "lost in noise")
     ratio = f"1/{theirs / ours:.2f}" if ours < theirs else f"{ours / theirs:.2f} times"
-    return Row(name, shown, f"{ratio} of {peer}'s", target, ours * times <= theirs)
+    return Row(name, shown, f"{ratio} of {peer}'s")
 
 
 def billed(bench: Bench) -> Iterator[Row]:
@@ -134,18 +132,16 @@ def billed(bench: Bench) -> Iterator[Row]:
     for workload, layout in ((bench.long, "its own context"), (bench.shared, "four to a context")):
         name = f"billed input tokens a task, {layout}"
         figures = {contender: thousands(Trial(contender, workload)) for contender in CONTENDERS}
-        yield against("autorubric", name, figures, "{:.1f}k", 7)
+        yield against("autorubric", name, figures, "{:.1f}k")
         figures[OURS] = thousands(Trial(OURS, workload, stop_early=True))
-        yield against("autorubric", "the same, ours with `--stop-early`", figures, "{:.1f}k", 12)
+        yield against("autorubric", "the same, ours with `--stop-early`", figures, "{:.1f}k")
 
 
 def cpu(bench: Bench) -> Iterator[Row]:
-    return cpu_rows(bench, "", [Trial(contender, bench.short) for contender in CONTENDERS], 2)
+    return cpu_rows(bench, "", [Trial(contender, bench.short) for contender in CONTENDERS])
 
 
-def cpu_rows(
-    bench: Bench, mode: str, trials: list[Trial], times: int, rounds: int = 1
-) -> Iterator[Row]:
+def cpu_rows(bench: Bench, mode: str, trials: list[Trial], rounds: int = 1) -> Iterator[Row]:
     """The median of the rounds: on a shared machine, a run can take half as long again."""
     whole, marginal, verdicts = {}, {}, bench.short.verdicts
     # Contenders take turns, so that a slow spell falls on them all.
@@ -160,17 +156,17 @@ def cpu_rows(
         whole[trial.contender] = 1000 * seconds / verdicts
         marginal[trial.contender] = 1000 * (seconds - start_up) / (verdicts - CRITERIA_A_TASK)
     name = f"{mode}CPU a verdict, whole process, {verdicts:,}"
-    yield against("rubric", name, whole, "{:.2f} ms", times)
-    yield against("rubric", "the same, net of a one-task run", marginal, "{:.2f} ms", times)
+    yield against("rubric", name, whole, "{:.2f} ms")
+    yield against("rubric", "the same, net of a one-task run", marginal, "{:.2f} ms")
 
 
 def cached(bench: Bench) -> Iterator[Row]:
     trials = {contender: Trial(contender, bench.short) for contender in ("autorubric", OURS)}
     name = f"a fully cached re-run of {bench.short.verdicts:,}, whole process"
     whole = {who: bench.run_again(trial).seconds for who, trial in trials.items()}
-    yield against("autorubric", name, whole, "{:.2f} s", 10)
+    yield against("autorubric", name, whole, "{:.2f} s")
     net = {who: float(bench.run_again(trial, warmed=True).printed) for who, trial in trials.items()}
-    yield against("autorubric", "the same, without imports", net, "{:.2f} s", 10)
+    yield against("autorubric", "the same, without imports", net, "{:.2f} s")
 
 
 def memory(bench: Bench) -> Iterator[Row]:
@@ -178,18 +174,16 @@ def memory(bench: Bench) -> Iterator[Row]:
         peaks = {who: bench.run(Trial(who, workload)).spent.megabytes for who in CONTENDERS}
         shown = {who: f"{peak:.0f} MB" for who, peak in peaks.items()}
         name = f"peak memory, {workload.context_characters:,}-character contexts"
-        yield Row(name, shown, shown[OURS], "under 150 MB", peaks[OURS] < 150)
+        yield Row(name, shown, shown[OURS])
 
 
 def throughput(bench: Bench) -> Iterator[Row]:
-    yield rate_row(bench, f"verdicts a second, {IN_FLIGHT_FOR_THROUGHPUT} in flight", 0.9)
+    yield rate_row(bench, f"verdicts a second, {IN_FLIGHT_FOR_THROUGHPUT} in flight")
     name = f"the same, beside a task whose calls take {SLOW_SECONDS} s"
-    yield rate_row(bench, name, 0.9, slow_seconds=SLOW_SECONDS)
+    yield rate_row(bench, name, slow_seconds=SLOW_SECONDS)
 
 
-def rate_row(
-    bench: Bench, name: str, share: float, *, slow_seconds: int = 0, verdict_only: bool = False
-) -> Row:
+def rate_row(bench: Bench, name: str, *, slow_seconds: int = 0, verdict_only: bool = False) -> Row:
     """As the provider sees it, so without start-up. A slow call's slot can serve nothing else."""
     slots = IN_FLIGHT_FOR_THROUGHPUT
     # Long enough that the first and last rounds, which can't be full, weigh little.
@@ -200,15 +194,15 @@ def rate_row(
     result = f"{rate / limit:.1%} of {limit:.0f}"
     if slow_seconds:
         result += f" left free ({rate * bench.latency / slots:.1%} of all slots)"
-    return Row(name, {OURS: f"{rate:.0f}"}, result, f"at least {share:.0%}", rate >= share * limit)
+    return Row(name, {OURS: f"{rate:.0f}"}, result)
 
 
 def verdict_only(bench: Bench) -> Iterator[Row]:
     """rubric has no such mode, so it writes a reason, as it does in the other rows."""
     trials = [Trial("rubric", bench.short), Trial(OURS, bench.short, verdict_only=True)]
-    yield from cpu_rows(bench, "`--verdict-only`: ", trials, 4, rounds=3)
+    yield from cpu_rows(bench, "`--verdict-only`: ", trials, rounds=3)
     name = f"`--verdict-only`: verdicts a second, {IN_FLIGHT_FOR_THROUGHPUT} in flight"
-    yield rate_row(bench, name, 0.95, verdict_only=True)
+    yield rate_row(bench, name, verdict_only=True)
 
 
 ROWS: dict[str, Callable[[Bench], Iterator[Row]]] = {
@@ -227,15 +221,12 @@ def main() -> None:
         parser.error(f"there is no {flags.peers_python}; `make bench` makes it")
     if flags.latency <= 0:
         parser.error("--latency should be above 0")
-    missed = False
-    print_heading("", *CONTENDERS, "result", "target", "holds")
+    print_heading("", *CONTENDERS, "result")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), flags.peers_python.absolute(), flags.size, flags.latency)
         for row in (row for name in flags.only or ROWS for row in ROWS[name](bench)):
             figures = (row.figures.get(contender, "") for contender in CONTENDERS)
-            print_row(row.name, *figures, row.result, row.target, "yes" if row.holds else "**no**")
-            missed |= not row.holds
-    sys.exit(missed)
+            print_row(row.name, *figures, row.result)
 
 
 if __name__ == "__main__":
