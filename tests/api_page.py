@@ -80,8 +80,12 @@ def type_of(annotation):
     """Without the quotes of a forward reference, or what `Annotated` adds for validation."""
     if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
         return annotation.value
-    if isinstance(annotation, ast.Subscript) and ast.unparse(annotation.value) == "Annotated":
-        return type_of(annotation.slice.elts[0])
+    if isinstance(annotation, ast.BinOp):
+        return f"{type_of(annotation.left)} | {type_of(annotation.right)}"
+    if isinstance(annotation, ast.Subscript) and ast.unparse(annotation.value) != "Literal":
+        generic, parts = ast.unparse(annotation.value), annotation.slice
+        shown = list(map(type_of, parts.elts if isinstance(parts, ast.Tuple) else [parts]))
+        return shown[0] if generic == "Annotated" else f"{generic}[{', '.join(shown)}]"
     return ast.unparse(annotation)
 
 

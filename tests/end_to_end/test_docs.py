@@ -27,8 +27,10 @@ from tests.rubrics import as_a_writer
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The Python reference holds signatures, and examples that are parts of programs.
 WRITTEN = [page for page in PAGES if page.name != "api.md"]
+# Each command on these pages uses the files that the earlier ones wrote.
+IN_ORDER = [page for page in PAGES if page.name.startswith("guide-")]
 # These need a host framework or a provider. tests/integrations and tests/runs run their examples.
-ELSEWHERE = re.compile(r"rubricjudge\.integrations|--ray |--batch\b|grade_batch")
+ELSEWHERE = re.compile(r"rubricjudge\.integrations\.(?!trl)|from trl |--ray |--batch\b|grade_batch")
 # These need files that only a user has, so their flags alone are checked.
 USERS_FILES = re.compile(
     r"past/|new/|report outputs/|--model OTHER|my-set/|dataset\.json|\.xlsx|--model local"
@@ -43,6 +45,10 @@ def blocks(page, language):
 def commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     return [line for line in lines if line.startswith("rubricjudge ")]
+
+
+def arguments(line):
+    return shlex.split(line.partition(" > ")[0], comments=True)[1:]
 
 
 def write(path, rows):
@@ -154,9 +160,26 @@ def test_python_runs(code, at_users_desk):
     exec(code, taken_for_granted)
 
 
-@pytest.mark.parametrize("line", [line for page in WRITTEN for line in commands(page)])
+@pytest.mark.parametrize("page", IN_ORDER, ids=lambda page: page.stem)
+def test_a_guides_commands_run_in_order(page, at_users_desk, cli):
+    assert commands(page)
+    for line in commands(page):
+        ran = cli(*arguments(line))
+        assert ran.code == 0, f"{line}\n{ran.err}"
+
+
+def test_the_benchmark_guide_shows_a_real_dry_run(at_users_desk, cli):
+    [shown] = blocks(ROOT / "docs/guide-benchmark.md", "text")
+    ran = cli("grade", "examples/demo.jsonl", "--preset", "clbench", "--dry-run")
+    _, counts = shown.split("\n", 1)  # The first line's prices are litellm's, and may change.
+    assert counts in ran.out
+
+
+@pytest.mark.parametrize(
+    "line", [line for page in WRITTEN if page not in IN_ORDER for line in commands(page)]
+)
 def test_commands_run(line, at_users_desk, cli):
-    words = shlex.split(line.partition(" > ")[0], comments=True)[1:]
+    words = arguments(line)
     if ELSEWHERE.search(line) or USERS_FILES.search(line):
         command = get_command(build_app())
         while hasattr(command, "commands"):

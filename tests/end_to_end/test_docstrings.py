@@ -81,9 +81,9 @@ def test_the_python_reference_is_up_to_date():
 
 
 def test_the_reference_shows_a_signature_as_it_is_called():
-    source = "async def f(self, a, /, b: 'B' = 1, *, c: Annotated[int, 0], **d: str) -> 'E': ..."
+    source = "async def f(self, a, /, b: 'B' = 1, *, c: set[Annotated[int, 0]] | None, **d) -> E: 0"
     shown = function_signature(ast.parse(source).body[0])
-    assert shown == "async def f(a, /, b: B = 1, *, c: int, **d: str) -> E"
+    assert shown == "async def f(a, /, b: B = 1, *, c: set[int] | None, **d) -> E"
 
 
 def test_the_reference_lays_a_docstring_out_as_markdown():
