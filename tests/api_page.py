@@ -19,7 +19,8 @@ library, start with the [tutorial](tutorial.md). For commands, see the [referenc
 A type such as `RubricLike` is an alias, and the argument's text says what it takes. Where a class
 is shown as a list of fields, give those as keyword arguments.
 
-<!-- `make docs` writes this page from the docstrings. Edit those, and run it again. -->"""
+<!-- `make docs` writes this page from the docstrings. Edit those, and run it again. -->
+<!-- fmt:off -->"""
 # Each job, with the modules under `rubricjudge` whose names it lists. The longest match wins.
 JOBS = {
     "Grading": ("judging", "runs"),
