@@ -50,6 +50,7 @@ class Endpoint:
 
     `params` go into every request. With `function`, `model` is the name that the user gave it.
     `replicas` are the addresses of all its servers, if there are several. `base_url` is the first.
+    An `offline` endpoint is never called.
     """
 
     model: str
@@ -66,6 +67,7 @@ class Endpoint:
     price: Price | None = None
     function: ChatFunction | None = field(default=None, repr=False)
     replicas: tuple[str, ...] = field(default=(), repr=False)
+    offline: bool = False
 
     @property
     def is_direct(self) -> bool:

@@ -158,12 +158,20 @@ def cause(kind: str, endpoint: Endpoint, detail: str) -> str:
     return f"{kind} ({shown(detail, endpoint)})" if detail else kind
 
 
+def who(endpoint: Endpoint) -> str:
+    """The model and its server, as a message names them."""
+    if not endpoint.base_url:
+        return endpoint.model
+    if endpoint.replicas:
+        return f"{endpoint.model} on {len(endpoint.replicas)} servers"
+    return f"{endpoint.model} at {public_url(endpoint.base_url)}"
+
+
 def fault(kind: str, endpoint: Endpoint, detail: str = "") -> Fault:
     """A fault whose message is one line that names the cure, followed by `detail`."""
     url = public_url(endpoint.base_url) if endpoint.base_url else None
-    place = f"on {len(endpoint.replicas)} servers" if endpoint.replicas else f"at {url}"
     message = _MESSAGES[kind].format(
-        who=f"{endpoint.model} {place}" if url else endpoint.model,
+        who=who(endpoint),
         timeout=endpoint.timeout,
         key_variable=key_variable(url)
         if url and endpoint.backend != "litellm"

@@ -158,6 +158,7 @@ def build_embedded(
         (config.model or "").partition(":")[2] or None,
         cache=cache,
         stop_early=options.stop_early,
+        offline=options.offline,
     )
     evaluator = ProbabilityEvaluator(
         backend, explain=options.explain, prompt=options.judge_prompt, probe=probe

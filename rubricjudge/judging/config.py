@@ -65,6 +65,11 @@ class JudgeConfig:
         return not writes_verdicts or self.options.samples > 1
 
     @property
+    def is_offline(self) -> bool:
+        """Whether any of its models is held to the cache."""
+        return any(part.options.offline for part in self.parts())
+
+    @property
     def urls(self) -> tuple[str, ...]:
         """The servers' addresses, sorted, so that the order they were given in changes nothing."""
         given = self.base_url
@@ -89,6 +94,7 @@ class JudgeConfig:
         _validate_count("concurrency", self.concurrency)
         if self.criteria_per_call not in (None, "all"):
             _validate_count('criteria_per_call, unless it is "all",', self.criteria_per_call)
+        validate_offline(self.options.offline, self.cache)
         urls = self.urls
         for url in urls:
             _validate_base_url(url, model)
@@ -184,6 +190,14 @@ def overridden(
     return changed.with_options(fit=options.fit) if "fit" in options.model_fields_set else changed
 
 
+def validate_offline(offline: bool, cache: CacheChoice) -> None:
+    if offline and cache is False:
+        raise InputError(
+            "--offline reads the cache alone, and --no-cache (cache=False) leaves none; "
+            "drop one of them"
+        )
+
+
 def default_model() -> str:
     return os.environ.get("RUBRICJUDGE_MODEL") or EMBEDDED
 
@@ -200,6 +214,8 @@ def is_embedded(model: str) -> bool:
 
 def _resolved_group(config: JudgeConfig) -> JudgeConfig:
     """A task is shown and scored in one way: the group's, or else the one its members share."""
+    if config.options.offline:
+        config = config.changed(lambda part: part.with_options(offline=True))
     members = tuple(member.resolved() for member in config.members)
     if own := config.options.model_dump(exclude=_GROUP_OPTIONS, exclude_defaults=True):
         raise InputError(f"the option {min(own)} belongs to each of the judges; give it to them")

@@ -251,7 +251,7 @@ class Judge:
         return self._config
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a judge file: every setting but the key and the cache's folder.
+        """Write a judge file: every setting but the key, the cache's folder and `offline`.
 
         Args:
             path: The JSON file to write, or to replace.

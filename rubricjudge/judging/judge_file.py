@@ -104,7 +104,9 @@ def write_judge_file(config: JudgeConfig, path: Path) -> None:
         if leaf.kind == "function":
             raise _no_function_in_a_file(leaf.model)
     moved = config.with_prompts(lambda prompt: Path(os.path.relpath(prompt, path.parent)))
-    text = json.dumps({"format": FORMAT, **to_definition(moved)}, indent=2, ensure_ascii=False)
+    # Being offline is a choice for one run, and no part of the judge.
+    saved = moved.changed(lambda part: part.with_options(offline=False))
+    text = json.dumps({"format": FORMAT, **to_definition(saved)}, indent=2, ensure_ascii=False)
     text = _BETWEEN_NUMBERS.sub(" ", text)  # A probe's thousands of weights go on one line.
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace") + b"\n")

@@ -79,6 +79,9 @@ class Options(Frozen):
     stop_early: Annotated[bool, Flag("Calls"), Scope.TASK] = Field(
         default=False, description="Skip a task's other criteria once it has failed."
     )
+    offline: Annotated[bool, Flag("Calls"), Scope.GROUP] = Field(
+        default=False, description="Use the cache alone. An answer that it lacks is an error."
+    )
     samples: Annotated[int, Flag("Judge", "N")] = Field(
         default=1, ge=1, description="Ask this many times, and let the answers vote."
     )

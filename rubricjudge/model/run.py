@@ -7,7 +7,7 @@ from typing import Any
 from rubricjudge.display.text import counted
 from rubricjudge.model.grade import Grade
 from rubricjudge.model.usage import Usage, add_dollars
-from rubricjudge.model.verdict import Fault
+from rubricjudge.model.verdict import NOT_CACHED, Fault
 
 
 class RunState:
@@ -18,6 +18,7 @@ class RunState:
         self.answered = self.failed = 0  # requests, after their retries
         self.cache_hits = 0
         self.cache_savings: float | None = 0.0  # what the hits had cost; None if any is unknown
+        self.cache_miss: Fault | None = None  # the first answer that an offline run lacked
         self.stopped: Fault | None = None
         self.retries: Counter[str] = Counter()  # by the kind of fault
 
@@ -27,6 +28,17 @@ class RunState:
     def record_cache_hit(self, usage: Usage) -> None:
         self.cache_hits += 1
         self.cache_savings = add_dollars(self.cache_savings, usage.cost)
+
+    def record_cache_miss(self, who: str, must_match: str) -> Fault:
+        """The fault for an answer that an offline run lacks. The run goes on."""
+        message = (
+            f"the cache lacks this answer from {who}, and --offline makes no call; run once "
+            "without --offline, or add the answer with `rubricjudge cache merge`. If it should be "
+            f"there, check --cache-dir, and that {must_match}"
+        )
+        fault = Fault(kind=NOT_CACHED, message=message, retryable=False)
+        self.cache_miss = self.cache_miss or fault
+        return fault
 
     def retries_in_words(self) -> str:
         """With their commonest causes. Empty if there were none."""

@@ -9,6 +9,8 @@ from rubricjudge.model.errors import InputError
 
 Status = Literal["met", "unmet", "undecided", "skipped", "error", "not_applicable"]
 
+NOT_CACHED = "not_cached"  # The kind of fault for an answer that an offline run lacks.
+
 
 class Fault(Frozen):
     """Why there is no verdict, or why a run stopped.
@@ -109,3 +111,7 @@ class Verdict(Frozen):
         if implied != (self.status if self.status in ("met", "unmet") else None):
             raise InputError(f"verdict {self.id!r} is {self.status} but has value {self.value}")
         return self
+
+
+def is_cache_miss(verdict: Verdict) -> bool:
+    return verdict.error is not None and verdict.error.kind == NOT_CACHED

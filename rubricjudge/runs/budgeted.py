@@ -68,8 +68,9 @@ class Grading:
         return chain.from_iterable(calls_by_task(self.grader(self.config), tasks, self.state))
 
     def validate_running(self) -> None:
-        if self.state.stopped:
-            raise RunStopped(self.state.stopped)
+        """Offline, a miss ends the work too, as each round builds on the answers of the last."""
+        if fault := self.state.stopped or self.state.cache_miss:
+            raise RunStopped(fault)
 
 
 def failures_in(grades: Sequence[Grade]) -> tuple[int, list[str]]:

@@ -90,7 +90,7 @@ class _Interceptor:
 
 async def _intercepted(endpoint: Endpoint, request: Request) -> SentRequest:
     """Ask a real client, since it and instructor add cache markers and the reply's format."""
-    unpaced = replace(endpoint, requests_per_minute=None, tokens_per_minute=None)
+    unpaced = replace(endpoint, requests_per_minute=None, tokens_per_minute=None, offline=False)
     transport = _Interceptor(endpoint)
     with suppress(CallFailed):
         await Client(unpaced, transport=transport).ask(request, str, RunState())

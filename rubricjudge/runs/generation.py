@@ -10,7 +10,7 @@ from rubricjudge.backends.cache import CacheChoice, open_cache
 from rubricjudge.backends.calls import CallFailed, Endpoint, Request
 from rubricjudge.backends.client import Client
 from rubricjudge.backends.loop import as_finished, blocking
-from rubricjudge.judging.config import is_embedded
+from rubricjudge.judging.config import is_embedded, validate_offline
 from rubricjudge.judging.endpoint import endpoint_settings
 from rubricjudge.model.base import brief
 from rubricjudge.model.chat.parts import Message
@@ -48,6 +48,7 @@ class ResponseGenerator:
                 "the embedded model only judges; give --model a provider's model, "
                 "or serve yours and add --base-url"
             )
+        validate_offline(endpoint.offline, cache)
         self._endpoint = endpoint
         self._settings = endpoint_settings(endpoint)
         self._client = Client(endpoint, budget_of(max_cost))

@@ -117,6 +117,12 @@ class GradingRun:
         self._tasks: Spool[Task] | list[Task] = []
         self._order: list[int] | None = None
         self._batches: BatchRun | None = None
+        if self._config.is_offline and (batch or ray is not None):
+            flag = "--batch" if batch else "--ray"
+            raise InputError(
+                f"--offline sends nothing, so there is no work for {flag}; leave {flag} out, "
+                "and the answers that it stored are used all the same"
+            )
         if batch and ray is not None:
             raise InputError("with --batch the provider does the work, so there is none for --ray")
         if batch:

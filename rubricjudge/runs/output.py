@@ -82,9 +82,9 @@ class Destination:
                 validate_not_an_input(path, source)
 
     def spares_earlier(self, run_state: RunState) -> bool:
-        """A run that was stopped, or got no answer, mustn't replace an earlier result."""
+        """A run that was stopped, got no answer or missed the cache offline replaces no result."""
         in_vain = run_state.failed and not (run_state.answered or run_state.cache_hits)
-        return self.had_earlier and bool(run_state.stopped or in_vain)
+        return self.had_earlier and bool(run_state.stopped or run_state.cache_miss or in_vain)
 
     @contextmanager
     def writing(self, held_back: Callable[[], bool]) -> Iterator[Write]:

@@ -78,10 +78,11 @@ def _templates(name: str) -> list[Template]:
 
 
 class Writer:
-    """It spends the judge's budget, or else its own. Replies go in the judge's cache."""
+    """It spends the judge's budget, or else its own. It shares the judge's cache and `offline`."""
 
     def __init__(self, config: JudgeConfig, grading: Grading) -> None:
-        self.endpoint = config.endpoint()
+        offline = config.is_offline or grading.config.is_offline
+        self.endpoint = replace(config.endpoint(), offline=offline)
         is_judge = any(config.model == leaf.model for leaf in grading.config.leaves())
         if grading.budget and not is_judge and price_for(self.endpoint) is None:
             raise InputError(

@@ -33,7 +33,8 @@ _QUESTIONS_A_PASS = 8
 class LocalBackend:
     """`model` is a hub name, with an optional `@revision`, or a folder; None is the default.
 
-    Nothing is imported, downloaded or loaded before the first reading is needed.
+    Nothing is imported, downloaded or loaded before the first reading is needed, and with
+    `offline` nothing ever is.
     """
 
     criteria_per_call: int | None = None
@@ -45,8 +46,9 @@ class LocalBackend:
         *,
         cache: CacheStore | None = None,
         stop_early: bool = False,
+        offline: bool = False,
     ) -> None:
-        self._source, self._precision = find_source(model), find_precision()
+        self._source, self._precision = find_source(model), find_precision(offline=offline)
         self.settings: Mapping[str, Any] = {
             "model": f"local:{self._source.name}",
             "revision": self._source.revision,
@@ -58,6 +60,7 @@ class LocalBackend:
         self.turn = asyncio.Lock()
         self._states = StateCache(cache, self.settings)
         self._may_stop = True
+        self._offline = offline
 
     async def read(self, questions: Sequence[Question], run_state: RunState) -> list[Read]:
         kept = [self._states.get(question, run_state) for question in questions]
@@ -119,6 +122,12 @@ class LocalBackend:
     async def _model(self, run_state: RunState) -> LocalModel:
         if run_state.stopped:
             raise CallFailed(run_state.stopped)
+        if self._offline:
+            must_match = (
+                "the texts and settings are unchanged. The precision here is "
+                f"{self._precision!r}: set RUBRICJUDGE_PRECISION to the one that the grades record"
+            )
+            raise CallFailed(run_state.record_cache_miss(self.settings["model"], must_match))
         try:
             return await in_worker(partial(_load, self._source, self._precision))
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -17,12 +18,15 @@ _CPU_INFO = Path("/proc/cpuinfo")
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-def find_precision() -> str:
+def find_precision(*, offline: bool = False) -> str:
     """`full`, or `int8 (torch VERSION)`.
 
     A torch without int8 falls back to full precision, so the version keeps those verdicts apart.
+    An `offline` run computes nothing, so it may name the version of another machine.
     """
     chosen = os.environ.get(_VARIABLE)
+    if offline and chosen and re.fullmatch(r"int8 \(torch \S+\)", chosen):
+        return chosen
     if not chosen and _int8_is_fastest():
         _log.info("There is no GPU and the CPU lacks bfloat16, so the embedded judge uses int8.")
         chosen = "int8"

@@ -31,7 +31,10 @@ from rubricjudge.runs.spool import Spool
 
 _MODEL_HELP = "The model that answers: a litellm model, or a name that --base-url knows."
 AnsweringModel = Annotated[str, Option("--model", metavar="M", help=_MODEL_HELP)]
-CALL_OPTIONS = ("timeout", "requests_per_minute", "tokens_per_minute", "max_cost", "price")
+CALL_OPTIONS = (
+    *("timeout", "requests_per_minute", "tokens_per_minute"),
+    *("max_cost", "price", "offline"),
+)
 
 
 @with_flag_groups

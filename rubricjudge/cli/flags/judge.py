@@ -64,7 +64,14 @@ class JudgeFlags:
     cache: CacheFlags = field(default_factory=CacheFlags)
 
     def judge(self, model: str | None) -> Judge:
-        return Judge.from_config(self.config(model))
+        """For the commands that also run an agent."""
+        config = self.config(model)
+        if config.is_offline:
+            raise InputError(
+                "the cache holds no answer of an agent's, so this command can't be --offline; "
+                "leave that out: a run resumes from its log, and pays only for what is new"
+            )
+        return Judge.from_config(config)
 
     def config(self, model: str | None) -> JudgeConfig:
         if (self.escalate_to is None) != (self.confidence is None):

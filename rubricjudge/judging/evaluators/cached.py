@@ -22,7 +22,7 @@ from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import cache_key
 from rubricjudge.model.run import RunState
 from rubricjudge.model.usage import Usage
-from rubricjudge.model.verdict import Verdict
+from rubricjudge.model.verdict import Verdict, is_cache_miss
 
 
 class _Asking(NamedTuple):
@@ -74,7 +74,8 @@ class CachedEvaluator:
         entry = self._entry(self._cache, inputs, criterion, run_state) if self._cache else None
         if entry is None:
             return None
-        if inputs.files:  # The verdict may have been given on the same files at other paths.
+        # The verdict may come from an export, or have been given on the same files at other paths.
+        if inputs.origin:
             self._note_origin(inputs, run_state)
         try:
             verdict = Verdict(**entry["verdict"], id=criterion.id)
@@ -87,7 +88,7 @@ class CachedEvaluator:
     ) -> None:
         """Store a verdict with a record of its calls. An error's record is only a note."""
         is_known = result.verdict.value is not None
-        if not (self._cache and (is_known or result.exchanges)):
+        if not (self._cache and (is_known or result.exchanges)) or is_cache_miss(result.verdict):
             return
         state, model = self._state(inputs), self.settings["model"]
         entry = {

@@ -14,7 +14,7 @@ from rubricjudge.judging.evaluators.base import (
 from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.run import RunState
-from rubricjudge.model.verdict import Verdict
+from rubricjudge.model.verdict import Verdict, is_cache_miss
 
 
 def confidence_of(verdict: Verdict) -> float | None:
@@ -80,7 +80,8 @@ class Cascade:
         ]
 
     def _keeps(self, result: VerdictResult) -> bool:
-        return is_kept(result.verdict, self._confidence)
+        # Offline, a miss isn't passed on: the first judge might have kept another verdict.
+        return is_kept(result.verdict, self._confidence) or is_cache_miss(result.verdict)
 
     def _kept(self, result: VerdictResult) -> VerdictResult:
         return VerdictResult(signed(result.verdict, self._first), result.usage)

@@ -15,6 +15,7 @@ from rubricjudge.judging.inputs import JudgeInput, VerdictResult
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.run import RunState
 from rubricjudge.model.usage import total
+from rubricjudge.model.verdict import is_cache_miss
 from rubricjudge.scoring.votes import Vote, count_votes
 
 
@@ -76,4 +77,7 @@ class Panel:
             for member, result in zip(self._members, results, strict=True)
         ]
         usage = total(result.usage for result in results)
+        # The votes of an offline run are all counted or none is, so that it repeats a live one.
+        if missed := next(filter(is_cache_miss, votes), None):
+            return VerdictResult(missed.model_copy(update={"votes": None}), usage)
         return VerdictResult(count_votes(criterion, votes, self._vote), usage)

@@ -18,7 +18,7 @@ from rubricjudge.model.bundled import bundled
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.hashing import digest
 from rubricjudge.model.run import RunState
-from rubricjudge.model.verdict import Fault, Verdict
+from rubricjudge.model.verdict import NOT_CACHED, Fault, Verdict
 
 # Raise this when a change to the code could change a verdict, so that cached ones lapse.
 _METHOD = 4
@@ -179,8 +179,9 @@ class ProbabilityEvaluator:
             written = await self._backend.write(why, _REASON_TOKENS, run_state)
         except CallFailed as failure:
             # Another run could get the reason, but not once the verdict is cached without it.
-            if failure.fault.retryable or failure.fault == run_state.stopped:
-                verdict = Verdict.of_fault(verdict.id, failure.fault)
+            fault = failure.fault
+            if fault.retryable or fault == run_state.stopped or fault.kind == NOT_CACHED:
+                verdict = Verdict.of_fault(verdict.id, fault)
             return VerdictResult(verdict, failure.usage, failure.all_sent)
         if reason := (written.reply.text or "").strip():
             reason += "..." if written.reply.finish == "length" else ""
