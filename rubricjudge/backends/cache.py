@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import diskcache
 import platformdirs
 
-from rubricjudge.backends.records.pieces import Pieces
+from rubricjudge.backends.records.pieces import LIST, PIECE_ID, Pieces
 from rubricjudge.backends.records.tables import Note, Tables, remove_unused_pieces
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.run import RunState
@@ -121,10 +121,8 @@ class Cache:
             return None
         except (ValueError, TypeError):
             return None
-        if isinstance(entry, dict) and isinstance(n := entry.get("format"), int) and n > FORMAT:
-            cure = "upgrade this one, or name another folder with --cache-dir"
-            message = f"the cache in {self.folder} is from a newer rubricjudge; {cure}"
-            run_state.stop(Fault(kind="cache", message=message, retryable=False))
+        if fault := self._from_a_newer_release(entry):
+            run_state.stop(fault)
         return entry if _is_sound(entry, key) else None
 
     def put(
@@ -163,6 +161,39 @@ class Cache:
         with self._explained():
             return self._rows.piece(id)
 
+    def pieces_of(self, entry: Mapping[str, Any]) -> Pieces:
+        """The pieces that an entry's or a note's record names, less any that are gone."""
+        found, waiting = {}, PIECE_ID.findall(json.dumps(entry.get("record")))
+        for id in waiting:
+            if id not in found and (body := self.piece(id)) is not None:
+                found[id] = body
+                waiting += PIECE_ID.findall(str(body)) if id.startswith(LIST) else ()
+        return found
+
+    def entries(self) -> Iterator[tuple[str, dict[str, Any] | None]]:
+        """Each entry with its model. One that is damaged is None."""
+        with self._explained():
+            for key, model, value in self._rows.entries():
+                if fault := self._from_a_newer_release(entry := _parsed(value)):
+                    raise InputError(fault.message)
+                yield str(model), entry if _is_sound(entry, key) else None
+
+    def every_note(self) -> Iterator[tuple[str, Note]]:
+        """Each sound note with its model, oldest first."""
+        with self._explained():
+            for key, name, model, value in self._rows.every_note():
+                if _is_sound(note := _parsed(value), key):
+                    yield str(model), Note(key, str(name), note)
+
+    @contextmanager
+    def transaction(self) -> Iterator[RunState]:
+        """Holds off other writers. A fault in the state that it yields undoes all, and raises."""
+        state = RunState()
+        with self._explained(), self._rows.transact():
+            yield state
+            if state.stopped:
+                raise InputError(state.stopped.message)
+
     def by_model(self) -> list[ModelEntries]:
         query = "SELECT tag, COUNT(*), MIN(store_time), MAX(store_time) FROM Cache GROUP BY tag"
         with self._database() as database:
@@ -197,6 +228,13 @@ class Cache:
             yield
         except _STORAGE_FAULTS as error:
             raise InputError(self._fault(error).message) from None
+
+    def _from_a_newer_release(self, entry: object) -> Fault | None:
+        if isinstance(entry, dict) and isinstance(n := entry.get("format"), int) and n > FORMAT:
+            cure = "upgrade this one, or name another folder with --cache-dir"
+            message = f"the cache in {self.folder} is from a newer rubricjudge; {cure}"
+            return Fault(kind="cache", message=message, retryable=False)
+        return None
 
     def _fault(self, error: Exception) -> Fault:
         if type(error) is sqlite3.DatabaseError or "Could not decode" in str(error):

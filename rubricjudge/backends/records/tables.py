@@ -64,6 +64,13 @@ class Tables(diskcache.Cache):  # type: ignore[misc]
         query = "SELECT name, value FROM Notes WHERE key = ? ORDER BY store_time"
         return list(self._sql(query, (key,)))
 
+    def entries(self) -> Iterator[tuple[Any, Any, Any]]:
+        """Each key, tag and value, of whatever type a damaged row has."""
+        yield from self._sql("SELECT key, tag, value FROM Cache")
+
+    def every_note(self) -> Iterator[tuple[Any, Any, Any, Any]]:
+        yield from self._sql("SELECT key, name, tag, value FROM Notes ORDER BY store_time")
+
     def piece(self, id: str) -> bytes | None:
         row = self._sql("SELECT body FROM Pieces WHERE id = ?", (id,)).fetchone()
         return row[0] if row and isinstance(row[0], bytes) else None

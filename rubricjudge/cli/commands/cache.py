@@ -4,23 +4,27 @@ import re
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
+from pydantic import BaseModel
 from rich.filesize import decimal
 from rich.table import Column, Table
 from rich.text import Text
-from typer import Context, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from rubricjudge.backends import cache
-from rubricjudge.cli.exits import print_json, say
+from rubricjudge.cli.exits import Exit, leave, print_json, say
 from rubricjudge.cli.flags.common import CacheDir, Json
 from rubricjudge.display.text import counted, plain
 from rubricjudge.model.errors import InputError
-from rubricjudge.reports.terminal.layout import console
+from rubricjudge.reports.terminal.layout import console, print_as_is
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
-app = Typer(help="Show, prune or clear the stored answers.", invoke_without_command=True)
+app = Typer(
+    help="Show, export, merge, prune or clear the stored answers.", invoke_without_command=True
+)
 
 
 @app.callback()
@@ -51,6 +55,49 @@ def show(context: Context, cache_dir: CacheDir = None, as_json: Json = False) ->
 
 
 @app.command()
+def export(
+    context: Context,
+    file: Annotated[Path, Argument(metavar="FILE", help="The JSON Lines file to write.")],
+    grades: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Only the verdicts behind these grades. Repeatable."),
+    ] = None,
+    model: Annotated[
+        str | None, Option(metavar="M", help="Only this model's answers, as `cache` lists it.")
+    ] = None,
+    cache_dir: CacheDir = None,
+    as_json: Json = False,
+) -> None:
+    """Write the stored answers to a text file, to commit or to share."""
+    from rubricjudge.runs.caches.export import export_cache
+
+    done = export_cache(file, grades=grades or (), model=model, cache=_folder(context, cache_dir))
+    _report(done, as_json)
+    if done.missing:
+        cure = "name the run's cache with --cache-dir, or first `cache merge` the grades"
+        say(f"a replay would miss {counted(done.missing, 'verdict')}; {cure}", "incomplete")
+        leave(Exit.INCOMPLETE)
+    say(f"Next, on the other machine:  rubricjudge cache merge {quote(str(file))}")
+
+
+@app.command()
+def merge(
+    context: Context,
+    sources: Annotated[
+        list[Path],
+        Argument(metavar="SOURCE...", help="Exports, grades files, or other caches' folders."),
+    ],
+    cache_dir: CacheDir = None,
+    as_json: Json = False,
+) -> None:
+    """Add answers to the cache. None that it already holds is replaced."""
+    from rubricjudge.runs.caches.merge import merge_cache
+
+    _report(merge_cache(sources, cache=_folder(context, cache_dir)), as_json)
+    say("Next, with the same judge:  rubricjudge grade TASKS --offline")
+
+
+@app.command()
 def prune(
     context: Context,
     older_than: Annotated[
@@ -75,6 +122,13 @@ def clear(context: Context, cache_dir: CacheDir = None) -> None:
     folder = _folder(context, cache_dir)
     cache.clear(folder)
     say(f"Cleared {folder}.")
+
+
+def _report(done: BaseModel, as_json: bool) -> None:
+    if as_json:
+        print_json(done.model_dump())
+    else:
+        print_as_is(plain(str(done)))
 
 
 def _folder(context: Context, cache_dir: Path | None) -> Path:

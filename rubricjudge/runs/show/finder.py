@@ -46,9 +46,9 @@ class Finder:
         self._folder, self._origin = folder.expanduser().absolute(), origin
 
     def find(self, vote: Vote, criterion: Criterion) -> Found:
-        keys = [verdict_key(vote.settings, each, criterion) for each in self._input_keys(vote)]
+        keys = keys_of(vote, criterion, self._origin, self._cache)
         held = [entry for key in keys for entry in self._entries(key)]
-        own = [entry for entry in held if _is_behind(vote, criterion, entry)]
+        own = [entry for entry in held if is_behind(vote, criterion, entry)]
         if not own:
             return missing(self._why_not(vote, has_others=bool(held)))
         if len({entry["key"] for entry in own}) > 1:
@@ -58,8 +58,8 @@ class Finder:
             )
         if "record" not in own[-1]:
             return missing(
-                "This verdict was cached with no record of its calls, as earlier releases kept "
-                f"none. {_ASK_AGAIN}"
+                "This verdict was cached with no record of its calls: exports, grades files and "
+                f"earlier releases keep none. {_ASK_AGAIN}"
             )
         note = (
             f"{len(own)} attempts at this question ended in this same error. "
@@ -75,14 +75,6 @@ class Finder:
                 "A run with --no-cache keeps no requests or replies"
             )
         return cache.Cache(self._folder)
-
-    def _input_keys(self, vote: Vote) -> list[str]:
-        origin, cache = self._origin, self._cache
-        judges = [vote.settings, *at_other_replicas(cache, vote.settings)]
-        if origin.files or origin.examples:
-            origins = (origin_key(each, vote.sample, origin) for each in judges)
-            return [of_input for key in origins for of_input in cache.notes(key)]
-        return [input_key(each, vote.sample, origin.inputs) for each in judges]
 
     def _entries(self, key: str) -> Iterator[Entry]:
         """The question's failures, oldest first, and its verdict."""
@@ -121,7 +113,18 @@ class Finder:
         )
 
 
-def _is_behind(vote: Vote, criterion: Criterion, entry: Entry) -> bool:
+def keys_of(vote: Vote, criterion: Criterion, origin: Origin, store: cache.Cache) -> list[str]:
+    """Where the vote may be: at any replica, and with any contents that its files have had."""
+    judges = [vote.settings, *at_other_replicas(store, vote.settings)]
+    if origin.files or origin.examples:
+        origins = (origin_key(each, vote.sample, origin) for each in judges)
+        inputs = [of_input for key in origins for of_input in store.notes(key)]
+    else:
+        inputs = [input_key(each, vote.sample, origin.inputs) for each in judges]
+    return [verdict_key(vote.settings, each, criterion) for each in inputs]
+
+
+def is_behind(vote: Vote, criterion: Criterion, entry: Entry) -> bool:
     """Whether the stored verdict is the grade's. The question may have been asked again since."""
     try:
         stored = Verdict(**entry["verdict"], id=criterion.id)

@@ -6,9 +6,7 @@ from datetime import datetime, timezone
 from difflib import get_close_matches
 
 from rubricjudge.backends.cache import CacheChoice, folder_of
-from rubricjudge.judging.conditions import conditions_of
 from rubricjudge.judging.grader import origin_of
-from rubricjudge.judging.prompting.lessons import keyed
 from rubricjudge.model.base import brief, number_as_text
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -16,7 +14,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.runs.show.finder import Finder, Found, missing
 from rubricjudge.runs.show.results import GradeCalls, VerdictCalls, as_call
-from rubricjudge.runs.show.votes import Vote, votes_in
+from rubricjudge.runs.show.votes import Asked, Vote, questions_behind
 
 _MOST_LISTED = 10
 _EMBEDDED = (
@@ -96,34 +94,12 @@ def _suggestion(wrong: str, names: list[str], also: Iterable[str] = ()) -> str:
 def _parts(
     grade: Grade, criterion: Criterion, verdict: Verdict, finder: Finder
 ) -> Iterator[VerdictCalls]:
-    """The criterion's condition, if it has one, and then the criterion."""
-    questions: list[tuple[tuple[str, ...], Criterion, Verdict]] = [((), criterion, verdict)]
-    if criterion.when and verdict.condition:
-        condition = conditions_of(grade.task.rubric)[criterion.when]
-        questions.insert(0, (("condition",), condition, verdict.condition))
-    for place, asked, answer in questions:
-        if why := _why_no_call(grade, asked, answer):
-            yield _part(criterion.id, place, asked, Vote(answer, {}), Found(note=why))
+    for asked in questions_behind(grade, criterion, verdict):
+        if asked.why_no_call:
+            yield _part(criterion.id, asked, Vote(asked.answer, {}), Found(note=asked.why_no_call))
             continue
-        taught = keyed(asked, grade.judge.get("lessons_sha256", {}))
-        for vote in votes_in(answer, grade.judge):
-            yield _part(criterion.id, place, asked, vote, _find(vote, taught, finder))
-
-
-def _why_no_call(grade: Grade, criterion: Criterion, verdict: Verdict) -> str | None:
-    if grade.task.response is None:
-        return "No call was made: there is no response to judge."
-    if grade.task.is_empty:
-        return "No call was made: an empty answer fails without a judge."
-    if verdict.condition and verdict.condition.status != "met":
-        how = "doesn't hold" if verdict.condition.status == "unmet" else "wasn't settled"
-        return f"No call was made: its condition {how}."
-    if criterion.check:
-        said = f" It said: {verdict.reason}" if verdict.reason else ""
-        return f"No call was made: a check decides this criterion.{said}"
-    if verdict.status == "skipped":
-        return "It was skipped: with --stop-early, another criterion had already failed the task."
-    return None
+        for vote in asked.votes(grade.judge):
+            yield _part(criterion.id, asked, vote, _find(vote, asked.criterion, finder))
 
 
 def _find(vote: Vote, criterion: Criterion, finder: Finder) -> Found:
@@ -138,14 +114,12 @@ def _find(vote: Vote, criterion: Criterion, finder: Finder) -> Found:
     return found
 
 
-def _part(
-    id: str, place: tuple[str, ...], asked: Criterion, vote: Vote, found: Found
-) -> VerdictCalls:
+def _part(id: str, asked: Asked, vote: Vote, found: Found) -> VerdictCalls:
     time = found.time and datetime.fromtimestamp(found.time, timezone.utc)
     return VerdictCalls(
         criterion=id,
-        part=", ".join((*place, *vote.place)) or None,
-        text=asked.text,
+        part=", ".join((*asked.place, *vote.place)) or None,
+        text=asked.criterion.text,
         status=vote.verdict.status,
         error=vote.verdict.error,
         calls=[as_call(vote.settings["model"], sent) for sent in found.calls],

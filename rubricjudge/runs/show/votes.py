@@ -1,12 +1,18 @@
 """Takes a grade's verdict apart into the verdicts of single models, as the cache holds them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from rubricjudge.judging.conditions import conditions_of
 from rubricjudge.judging.evaluators.keys import Settings
 from rubricjudge.judging.fit import Fit
 from rubricjudge.judging.grader import ADDED_SETTINGS
+from rubricjudge.judging.prompting.lessons import keyed
+from rubricjudge.model.criterion import Criterion
+from rubricjudge.model.grade import Grade
 from rubricjudge.model.verdict import Verdict
+
+_CONDITION = ("condition",)
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,61 @@ class Vote:
     sample: int = 1
     place: tuple[str, ...] = ()
     fits: tuple[Fit, ...] = ()
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A criterion or its condition, as its cache key has it, and the grade's answer."""
+
+    criterion: Criterion
+    answer: Verdict
+    place: tuple[str, ...]
+    why_no_call: str | None
+
+    def votes(self, judge: Settings) -> Iterator[Vote]:
+        """`judge` is the grade's. A fit is never applied to a condition."""
+        votes = votes_in(self.answer, judge)
+        return (replace(vote, fits=()) for vote in votes) if self.place == _CONDITION else votes
+
+
+def questions_behind(grade: Grade, criterion: Criterion, verdict: Verdict) -> Iterator[Asked]:
+    """The criterion's condition, if it has one, and then the criterion."""
+    questions: list[tuple[tuple[str, ...], Criterion, Verdict]] = [((), criterion, verdict)]
+    if criterion.when and verdict.condition:
+        condition = conditions_of(grade.task.rubric)[criterion.when]
+        questions.insert(0, (_CONDITION, condition, verdict.condition))
+    for place, asked, answer in questions:
+        taught = keyed(asked, grade.judge.get("lessons_sha256", {}))
+        yield Asked(taught, answer, place, _why_no_call(grade, asked, answer))
+
+
+def questions_in(grade: Grade) -> list[Asked]:
+    """Every criterion, and each condition once."""
+    judged = zip(grade.task.rubric, grade.verdicts, strict=True)
+    found = {each.criterion.id: each for pair in judged for each in questions_behind(grade, *pair)}
+    return list(found.values())
+
+
+def votes_on(questions: Iterable[Asked], judge: Settings) -> Iterator[tuple[Asked, Vote]]:
+    """Each vote on those of the questions that a model was asked."""
+    called = (asked for asked in questions if not asked.why_no_call)
+    return ((asked, vote) for asked in called for vote in asked.votes(judge))
+
+
+def _why_no_call(grade: Grade, criterion: Criterion, verdict: Verdict) -> str | None:
+    if grade.task.response is None:
+        return "No call was made: there is no response to judge."
+    if grade.task.is_empty:
+        return "No call was made: an empty answer fails without a judge."
+    if verdict.condition and verdict.condition.status != "met":
+        how = "doesn't hold" if verdict.condition.status == "unmet" else "wasn't settled"
+        return f"No call was made: its condition {how}."
+    if criterion.check:
+        said = f" It said: {verdict.reason}" if verdict.reason else ""
+        return f"No call was made: a check decides this criterion.{said}"
+    if verdict.status == "skipped":
+        return "It was skipped: with --stop-early, another criterion had already failed the task."
+    return None
 
 
 def votes_in(verdict: Verdict, judge: Settings) -> Iterator[Vote]:

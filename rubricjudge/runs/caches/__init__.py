@@ -1,0 +1,1 @@
+"""Moves paid answers between caches, by way of exports and grades files."""
