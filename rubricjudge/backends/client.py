@@ -43,7 +43,6 @@ _REASKS = 2
 _LONGEST_BACKOFF = 60.0
 _MOST_FREE_RETRIES = 20  # Some requests get a 429 for their size, however long we wait.
 _RETRIES_IF_NEVER_REACHED = 2  # A wrong address is far more likely than a server restarting.
-_MUST_MATCH = "the texts, the model, its address and its settings are unchanged"
 
 _log = logging.getLogger("rubricjudge")
 # A run's first retry for each kind of fault. The command line shows these even without -v.
@@ -81,7 +80,7 @@ class Client:
         not calls, so one oversized task can't stop the run.
         """
         if self.endpoint.offline:
-            raise CallFailed(run_state.record_cache_miss(faults.who(self.endpoint), _MUST_MATCH))
+            raise CallFailed(run_state.record_cache_miss(faults.who(self.endpoint)))
         if run_state not in self._breakers:
             self._breakers[run_state] = CircuitBreaker()
         call = self._sender.new_call(request, run_state, task, self._breakers[run_state])

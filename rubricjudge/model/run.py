@@ -29,12 +29,11 @@ class RunState:
         self.cache_hits += 1
         self.cache_savings = add_dollars(self.cache_savings, usage.cost)
 
-    def record_cache_miss(self, who: str, must_match: str) -> Fault:
+    def record_cache_miss(self, who: str, hint: str = "") -> Fault:
         """The fault for an answer that an offline run lacks. The run goes on."""
         message = (
-            f"the cache lacks this answer from {who}, and --offline makes no call; run once "
-            "without --offline, or add the answer with `rubricjudge cache merge`. If it should be "
-            f"there, check --cache-dir, and that {must_match}"
+            f"the cache has no answer from {who} for this text and these settings; run once "
+            f"without --offline, or add it with `rubricjudge cache merge`{hint}"
         )
         fault = Fault(kind=NOT_CACHED, message=message, retryable=False)
         self.cache_miss = self.cache_miss or fault

@@ -123,11 +123,11 @@ class LocalBackend:
         if run_state.stopped:
             raise CallFailed(run_state.stopped)
         if self._offline:
-            must_match = (
-                "the texts and settings are unchanged. The precision here is "
-                f"{self._precision!r}: set RUBRICJUDGE_PRECISION to the one that the grades record"
+            hint = (
+                f". If it was given in another precision than {self._precision!r}, set "
+                "RUBRICJUDGE_PRECISION to the one in the grades"
             )
-            raise CallFailed(run_state.record_cache_miss(self.settings["model"], must_match))
+            raise CallFailed(run_state.record_cache_miss(self.settings["model"], hint))
         try:
             return await in_worker(partial(_load, self._source, self._precision))
         except Exception as error:

@@ -45,6 +45,14 @@ def test_misses_stop_nothing_spare_the_earlier_grades_and_are_not_stored(run, fa
     assert (run("grade", "tasks.jsonl").code, len(fake.requests)) == (0, 42)
 
 
+@pytest.mark.parametrize(("response", "threshold"), [("apple", 0.5), ("pear", 0.9)])
+def test_a_miss_ends_with_3_whatever_the_gate_finds(run, write_jsonl, response, threshold):
+    known = {"id": "known", "response": response, "rubric": RUBRIC}
+    run("grade", write_jsonl([known]))
+    ran = run("grade", write_jsonl([known, *tasks(1)]), "--offline", "--fail-under", threshold)
+    assert ran.code == 3
+
+
 @pytest.mark.parametrize("flags", ["--panel other", "--samples 2 --escalate-to b --confidence 1"])
 def test_the_flag_reaches_every_model(run, fake, write_jsonl, flags):
     ran = run("grade", write_jsonl(tasks(1)), "--offline", *flags.split())
@@ -87,6 +95,14 @@ def test_the_embedded_judge_replays_in_another_machines_precision(loads, monkeyp
     assert len(loads) == 1
     with pytest.raises(InputError, match="int8 or full"):
         Judge("local")
+
+
+def test_a_local_folders_answers_replay_by_its_revision_once_it_is_gone(loads):
+    Path("weights").mkdir()
+    grade = Judge("local:weights").grade("apple", RUBRIC)
+    Path("weights").rmdir()
+    replay = Judge(f"local:weights@{grade.judge['revision']}", options={"offline": True})
+    assert replay.grade("apple", RUBRIC) == grade
 
 
 def test_a_verdict_is_not_stored_without_the_reason_that_could_not_be_written(loads):
