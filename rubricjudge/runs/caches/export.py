@@ -78,7 +78,7 @@ def export_cache(
 
     Example:
         ```python
-        print(export_cache("answers.jsonl", grades="grades.jsonl"))
+        print(export_cache("cache.jsonl", grades="grades.jsonl"))
         ```
     """
     folder, files = cache_folder(cache), as_paths(grades, "grades")
@@ -128,7 +128,7 @@ def _validate_model(model: str | None, store: Cache) -> None:
 def _validate_replaceable(path: Path) -> None:
     """`cache export grades.jsonl` is an easy slip, which mustn't cost anyone their grades."""
     if str(path) == STDIN or path.is_dir():
-        raise InputError(f"an export is a file, and {path} isn't one; name one, like answers.jsonl")
+        raise InputError(f"an export is a file, and {path} isn't one; name one, like cache.jsonl")
     if not path.is_file():
         return
     with suppress(InputError), closing(read_lines(path)) as lines:

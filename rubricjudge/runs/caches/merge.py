@@ -95,7 +95,7 @@ def merge_cache(sources: Paths, *, cache: CacheChoice = True) -> CacheMerge:
 
     Example:
         ```python
-        print(merge_cache(["answers.jsonl", "grades.jsonl"], cache="ci-cache"))
+        print(merge_cache(["cache.jsonl", "grades.jsonl"], cache="ci-cache"))
         ```
     """
     folder, paths = cache_folder(cache), as_paths(sources, "sources")
