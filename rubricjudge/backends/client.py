@@ -79,6 +79,8 @@ class Client:
         `task` is the same for all calls about one task. The circuit breaker counts failing tasks,
         not calls, so one oversized task can't stop the run.
         """
+        if self.endpoint.offline:
+            raise CallFailed(run_state.record_cache_miss(faults.who(self.endpoint)))
         if run_state not in self._breakers:
             self._breakers[run_state] = CircuitBreaker()
         call = self._sender.new_call(request, run_state, task, self._breakers[run_state])
