@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from rubricjudge.model.run import RunStopped
     from rubricjudge.model.task import Task
     from rubricjudge.model.verdict import Verdict
+    from rubricjudge.runs.caches.export import export_cache
+    from rubricjudge.runs.caches.merge import merge_cache
     from rubricjudge.runs.comparison import compare
     from rubricjudge.runs.grading import dry_run, grade_batch
     from rubricjudge.runs.sampling import sample_tasks
@@ -36,10 +38,12 @@ else:
         "Verdict": "model.verdict",
         "compare": "runs.comparison",
         "dry_run": "runs.grading",
+        "export_cache": "runs.caches.export",
         "grade_batch": "runs.grading",
         "load_grades": "formats.grades",
         "load_rubric": "formats.rubrics",
         "load_tasks": "formats.tasks",
+        "merge_cache": "runs.caches.merge",
         "rank": "audit.ranking.leaderboard",
         "sample_tasks": "runs.sampling",
         "save_grades": "formats.grades",
@@ -68,10 +72,12 @@ __all__ = [
     "Verdict",
     "compare",
     "dry_run",
+    "export_cache",
     "grade_batch",
     "load_grades",
     "load_rubric",
     "load_tasks",
+    "merge_cache",
     "rank",
     "sample_tasks",
     "save_grades",

@@ -30,6 +30,7 @@ JOBS = {
     "Drafting and checking rubrics": ("rubrics",),
     "Labels, audits and aligning": ("audit",),
     "Ladders and worlds": ("sequences",),
+    "Project settings": ("project",),
     "Integrations": ("integrations",),
     "Testing your own code": ("testing",),
     "Errors": ("model.errors", "model.run"),

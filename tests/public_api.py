@@ -14,6 +14,7 @@ from rubricjudge.cli.main import build_app
 PACKAGES = [
     "rubricjudge",
     "rubricjudge.audit",
+    "rubricjudge.project",
     "rubricjudge.rubrics",
     "rubricjudge.sequences",
     "rubricjudge.testing",

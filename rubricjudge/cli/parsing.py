@@ -8,13 +8,7 @@ from typing import Any
 from typer.core import TyperCommand, TyperOption
 
 from rubricjudge.cli.exits import say
-from rubricjudge.cli.flags.settings import (
-    FROM_SETTINGS,
-    TAKEN,
-    as_flags,
-    settings_for,
-    settings_options,
-)
+from rubricjudge.cli.flags.settings import TAKEN, flags_from_settings, settings_options
 from rubricjudge.model.base import brief
 
 
@@ -36,9 +30,8 @@ class _Command(TyperCommand):
         typed = self._typed(ctx, args)
         if self.takes and "help" not in typed:
             flags = [_name(flag) for option in self._options(ctx) for flag in option.opts]
-            settings = settings_for(self.takes.intersection(flags), {**_typed_before(ctx), **typed})
-            ctx.meta[FROM_SETTINGS] = settings.keys()
-            args = [*as_flags(settings), *args]
+            taken = self.takes.intersection(flags)
+            args = [*flags_from_settings(ctx, taken, _typed_before(ctx) | typed), *args]
         rest = super().parse_args(ctx, args)
         for what in self._overridden(ctx, typed):
             # No value is shown, because a key, an address or a parameter may be secret.

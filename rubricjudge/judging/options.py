@@ -6,6 +6,7 @@ help. A `Flag` gives it a command-line flag, and a `Scope` says what it means on
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from inspect import cleandoc
 from pathlib import Path
 from textwrap import fill
 from typing import Annotated, Any, Literal
@@ -155,7 +156,8 @@ def in_scope(*scopes: Scope) -> set[str]:
     return {name for name, field in fields if any(scope in field.metadata for scope in scopes)}
 
 
-Options.__doc__ = f"{Options.__doc__}\n    Attributes:\n" + "\n".join(
-    fill(f"{name}: {field.description}", 100, initial_indent=" " * 8, subsequent_indent=" " * 12)
+# Python 3.13 and later take the indentation off a docstring, so it is taken off on all.
+Options.__doc__ = f"{cleandoc(Options.__doc__ or '')}\n\nAttributes:\n" + "\n".join(
+    fill(f"{name}: {field.description}", 96, initial_indent=" " * 4, subsequent_indent=" " * 8)
     for name, field in Options.model_fields.items()
 )

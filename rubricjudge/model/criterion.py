@@ -37,7 +37,7 @@ class Criterion(Frozen):
     """A statement that is true or false of a response, or true to one of several levels.
 
     Attributes:
-        text: What the response should do or, for a penalty, should not.
+        text: What the response should do or, for a penalty, the bad thing that it may do.
         id: A name that is unique in the rubric. By default `c1`, `c2`, ... by position.
         weight: Its weight in the score. A negative weight makes it a penalty: `met` then means that
             the bad thing happened.

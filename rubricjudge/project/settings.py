@@ -4,9 +4,8 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any
 
 from rubricjudge.backends.providers.hosts import is_stranger
@@ -29,21 +28,17 @@ _NO_KEY = "no-key"
 _ADDRESS_NAME = re.compile(r"(^|_)(base|url|endpoint)$")
 
 
+@dataclass(frozen=True)
 class Settings:
-    """What `load_settings` returns."""
+    """A project's settings, as `load_settings` returns them.
 
-    def __init__(self, path: Path | None, values: Mapping[str, Any]) -> None:
-        self._path, self._values = path, MappingProxyType(dict(values))
+    Attributes:
+        path: The file that was read, or None if there is none.
+        values: Each setting that the file has, by its name. Paths are ready to open.
+    """
 
-    @property
-    def path(self) -> Path | None:
-        """The file that was read, or None if there is none."""
-        return self._path
-
-    @property
-    def values(self) -> Mapping[str, Any]:
-        """Each setting that the file has, by its name. Paths are ready to open."""
-        return self._values
+    path: Path | None
+    values: Mapping[str, Any]
 
     def judge(self, *, api_key: str | None = None) -> Judge:
         """Make the judge that `rubricjudge grade` would use in this project.
@@ -57,12 +52,12 @@ class Settings:
         Raises:
             InputError: If the settings contradict each other, or a judge file can't be read.
         """
-        values = self._values
+        values = self.values
         same_name: dict[str, Any] = {each.name: values.get(each.name) for each in fields(FlatJudge)}
-        with located(str(self._path or "")):
+        with located(str(self.path or "")):
             others: dict[str, Any] = {
                 "judge_file": values.get("judge"),
-                "api_key": api_key or stand_in_key(values, self._path),
+                "api_key": api_key or stand_in_key(values, self.path),
                 "options": options_in(values),
                 "cache": values.get("cache_dir") or not values.get("no_cache"),
             }
@@ -81,7 +76,7 @@ class Settings:
         Raises:
             InputError: As for `load_tasks`.
         """
-        values = self._values
+        values = self.values
         return load_tasks(
             path,
             rubric=values.get("rubric"),
@@ -89,9 +84,6 @@ class Settings:
             encoding=values.get("encoding"),
             conversation=self.judge().config.options.conversation,
         )
-
-    def __repr__(self) -> str:
-        return f"Settings({self._path!r}, {dict(self._values)!r})"
 
 
 def load_settings(path: str | Path | None = None) -> Settings:

@@ -32,7 +32,9 @@ def test_new_promises_are_made_on_purpose():
 
 
 def test_the_manual_names_every_public_name_and_flag():
-    manual = "".join(page.read_text("utf-8") for page in (STORED.parents[1] / "docs").glob("*.md"))
+    # api.md is made from the names themselves, so it would prove nothing.
+    pages = [page for page in (STORED.parents[1] / "docs").glob("*.md") if page.name != "api.md"]
+    manual = "".join(page.read_text("utf-8") for page in pages)
     flags = {line.split()[-1] for line in PROMISED if line.startswith("$")}
     names = {line.rpartition(".")[2] for line in PROMISED if line.replace(".", "_").isidentifier()}
     assert {

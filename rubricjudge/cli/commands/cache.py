@@ -5,7 +5,7 @@ from dataclasses import asdict
 from datetime import date
 from pathlib import Path
 from shlex import quote
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel
 from rich.filesize import decimal
@@ -31,7 +31,11 @@ app = Typer(
 def _show_by_default(context: Context, cache_dir: CacheDir = None, as_json: Json = False) -> None:
     context.obj = cache_dir
     if context.invoked_subcommand is None:
-        show(context, cache_dir, as_json)
+        # As a command of its own, so that it takes the project's settings.
+        group: Any = context.command
+        command = group.commands["show"]
+        with command.make_context("show", ["--json"] * as_json, parent=context) as inner:
+            command.invoke(inner)
 
 
 @app.command()

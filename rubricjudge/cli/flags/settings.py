@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option, Typer
+from typer import Context, Option, Typer
 from typer.main import get_command
 
 from rubricjudge.backends.secrets import public_url
@@ -22,8 +22,7 @@ from rubricjudge.project.settings import read_settings, stand_in_key
 # The values that were typed for each flag, by its name as a setting.
 Typed = Mapping[str, list[Any]]
 
-# Under this key, a context's `meta` has the names of the settings that became flags.
-FROM_SETTINGS = "rubricjudge.settings"
+_META_KEY = "rubricjudge.settings"
 
 _CACHE = {"cache_dir", "no_cache"}
 _SPENDING = {*_CACHE, "offline", "max_cost"}
@@ -86,7 +85,18 @@ def settings_options() -> list[Any]:
     return options
 
 
-def settings_for(taken: set[str], typed: Typed) -> dict[str, Any]:
+def flags_from_settings(context: Context, taken: set[str], typed: Typed) -> list[str]:
+    values = _settings_for(taken, typed)
+    context.meta[_META_KEY] = set(values)
+    return list(_as_flags(values))
+
+
+def from_settings(context: Context) -> set[str]:
+    """The names of the flags that the settings gave, and that the user didn't type."""
+    return set(context.meta.get(_META_KEY, ()))
+
+
+def _settings_for(taken: set[str], typed: Typed) -> dict[str, Any]:
     """The settings that this run takes, after saying which they are and where they came from."""
     path = _chosen_file(typed)
     if path is None:
@@ -101,7 +111,7 @@ def settings_for(taken: set[str], typed: Typed) -> dict[str, Any]:
     return values
 
 
-def as_flags(values: Mapping[str, Any]) -> Iterator[str]:
+def _as_flags(values: Mapping[str, Any]) -> Iterator[str]:
     for key, value in values.items():
         flag = f"--{key.replace('_', '-')}"
         if value is True:

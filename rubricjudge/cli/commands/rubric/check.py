@@ -1,10 +1,11 @@
 """`rubricjudge rubric check`"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from rubricjudge.audit.sets.calibrate import load_set
 from rubricjudge.cli.commands.rubric.common import (
@@ -18,6 +19,7 @@ from rubricjudge.cli.exits import Exit, leave, say
 from rubricjudge.cli.flags.common import DryRun, Json, Model, parse_map
 from rubricjudge.cli.flags.groups import with_flag_groups
 from rubricjudge.cli.flags.judge import JudgeFlags
+from rubricjudge.cli.flags.settings import from_settings
 from rubricjudge.cli.flags.tasks import TaskFlags
 from rubricjudge.cli.results import finish_dry_run
 from rubricjudge.cli.rounds import (
@@ -27,6 +29,7 @@ from rubricjudge.cli.rounds import (
 )
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
+from rubricjudge.model.task import Task
 from rubricjudge.rubrics.checking import results as checked
 from rubricjudge.rubrics.checking.checker import PARTS, Checker
 from rubricjudge.rubrics.checking.subject import Run, Subject, from_files
@@ -36,6 +39,7 @@ from rubricjudge.runs.budgeted import Grading
 
 @with_flag_groups
 def check(
+    context: Context,
     files: Annotated[
         list[Path] | None,
         Argument(metavar="FILE...", help="A rubric, tasks or grades; or several, such as runs."),
@@ -74,9 +78,17 @@ def check(
 ) -> None:
     """Say what is wrong with a rubric. Given grades or labels and no judge, it makes no call."""
     validate_output_path(output, [*(files or ()), labels, source.rubric, judging.judge_file])
-    subject, given = _subject(files or [], labels, labelled_set, source)
+    subject, given = _subject(files or [], labels, labelled_set, source, from_settings(context))
     has_verdicts = bool(labels or labelled_set) or any(run.grades for run in subject.runs)
-    is_named = model or writer or judging.judge_file or judging.preset or judging.base_url
+    # The project's judge is there on every run, so it is no request to spend.
+    naming = {
+        "model": model,
+        "judge": judging.judge_file,
+        "preset": judging.preset,
+        "base_url": judging.base_url,
+        "writer": writer,
+    }
+    is_named = any(naming[flag] for flag in naming.keys() - from_settings(context))
     grading = None
     if is_named or output or {*(parts or ())} - {"verdicts"} or not has_verdicts:
         grading = Grading(asking_everything(judging.config(model)), with_progress)
@@ -101,8 +113,16 @@ def check(
 
 
 def _subject(
-    files: Sequence[Path], labels: Path | None, labelled_set: str | None, source: TaskFlags
+    files: Sequence[Path],
+    labels: Path | None,
+    labelled_set: str | None,
+    source: TaskFlags,
+    settings: Set[str],
 ) -> tuple[Subject, list[Label]]:
+    # The project's rubric is for files of tasks. It doesn't displace a rubric, grades or a set.
+    for_tasks = source.rubric
+    if "rubric" in settings and (files or labelled_set):
+        source = replace(source, rubric=None)
     if labelled_set:
         if files or source.rubric:
             raise InputError("a set has its own rubrics; give either files or --set")
@@ -112,5 +132,9 @@ def _subject(
         raise InputError("name the rubric, tasks or grades to check, or a public set with --set")
     of_labels, source = split_map(source)
     columns = parse_map(source.columns)
-    subject = from_files(files, source.rubric, source.read_unfinished, columns, source.encoding)
+
+    def read_tasks(path: Path, rubric: Path | None) -> Iterator[Task]:
+        return source.read_unfinished(path, rubric or for_tasks)
+
+    subject = from_files(files, source.rubric, read_tasks, columns, source.encoding)
     return subject, read_labels(labels, [], of_labels, source) if labels else []
