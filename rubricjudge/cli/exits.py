@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NoReturn
@@ -12,11 +12,11 @@ from typing import Any, NoReturn
 from rich.text import Text
 
 from rubricjudge.display.text import counted, plain
-from rubricjudge.model.errors import InputError, InputWarning
+from rubricjudge.model.errors import InputWarning
 from rubricjudge.model.verdict import Fault
 from rubricjudge.reports.terminal.layout import console
-from rubricjudge.scoring.figures import Figure
-from rubricjudge.scoring.summary import Summary
+from rubricjudge.scoring.gates import against
+from rubricjudge.scoring.summary import GateResult, Summary
 
 _log = logging.getLogger("rubricjudge")
 
@@ -29,9 +29,13 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+_GATE_EXITS = {"passed": Exit.DONE, "failed": Exit.BELOW_THRESHOLD, "unsettled": Exit.INCOMPLETE}
+_LABEL_STYLES = {"error": "bold red", "passed": "green"}
+
+
 def say(message: str, label: str = "") -> None:
     """A line on stderr. The message may hold users' text."""
-    lead = (f"{label}: ", "bold red" if label == "error" else "yellow") if label else ""
+    lead = (f"{label}: ", _LABEL_STYLES.get(label, "yellow")) if label else ""
     console(stderr=True).print(Text.assemble(lead, plain(message)), soft_wrap=True)
 
 
@@ -106,35 +110,17 @@ def explain_incomplete(summary: Summary, stopped: Fault | None = None) -> Exit:
     return Exit.INCOMPLETE if errors else Exit.DONE
 
 
-def gated_figure(summary: Summary, metric: str | None) -> tuple[str, Figure]:
-    if (metric or summary.headline) == "score":
-        return "score", summary.score
-    if summary.pass_rate is None:
-        raise InputError("no criterion is required, so there is no pass rate; use --metric score")
-    return summary.passing or "pass rate", summary.pass_rate
-
-
-def gate_summary(summary: Summary, metric: str | None, threshold: float) -> Exit:
-    """A figure that no task counts towards passes no gate, and fails none."""
-    has_none = summary.not_applicable == summary.tasks
-    if (metric or summary.headline) != "score":
-        has_none = summary.pass_rate is None and "not_applicable" in summary.verdicts
-    if has_none:
-        say("nothing applied to any task, so there is no figure for --fail-under", "unsettled")
-        return Exit.INCOMPLETE
-    name, figure = gated_figure(summary, metric)
-    return gate(name, figure.bounds, threshold)
+def explain_gates(gates: Sequence[GateResult]) -> Exit:
+    """Say how each gate went. One sure failure settles it, whatever is unknown of the others."""
+    for each in gates:
+        say(each.reason, each.outcome)
+    codes = {_GATE_EXITS[each.outcome] for each in gates}
+    return Exit.BELOW_THRESHOLD if Exit.BELOW_THRESHOLD in codes else max(codes)
 
 
 def gate(name: str, bounds: tuple[float, float], threshold: float) -> Exit:
-    """Pass if the lower bound clears the threshold; fail if the upper bound misses it."""
-    # A mean that is exactly the threshold may be a rounding error below it.
-    low, high = (round(bound, 12) for bound in bounds)
-    if low >= threshold:
-        return Exit.DONE
-    if high < threshold:
-        most = "" if low == high else "at most "
-        say(f"the {name} is {most}{high:.4g}, below {threshold:g}", "failed")
-        return Exit.BELOW_THRESHOLD
-    say(f"the {name} is from {low:.4g} to {high:.4g}, on either side of {threshold:g}", "unsettled")
-    return Exit.INCOMPLETE
+    """A gate on one figure, which says nothing if it passes."""
+    outcome, reason = against(name, bounds, threshold)
+    if outcome != "passed":
+        say(reason, outcome)
+    return _GATE_EXITS[outcome]

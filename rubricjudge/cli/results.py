@@ -4,15 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rubricjudge.cli.exits import (
-    Exit,
-    explain_incomplete,
-    gate_summary,
-    gated_figure,
-    leave,
-    print_json,
-    say,
-)
+from rubricjudge.cli.exits import Exit, explain_gates, explain_incomplete, leave, print_json, say
 from rubricjudge.cli.flags import common
 from rubricjudge.display.text import counted, dollars
 from rubricjudge.model.errors import InputError
@@ -26,6 +18,7 @@ from rubricjudge.reports.terminal.grades import print_corrected, print_grades, p
 from rubricjudge.reports.terminal.layout import print_as_is
 from rubricjudge.runs.estimate import Estimate
 from rubricjudge.runs.sampling import Sample
+from rubricjudge.scoring.gates import Gates
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.scoring.summary import Summary, metrics
 from rubricjudge.scoring.tally import Tally
@@ -40,19 +33,20 @@ _FEW_VERDICTS = 60
 
 @dataclass(frozen=True)
 class ResultFlags:
-    by: common.By = None
+    by: common.GradesBy = None
     mean_of: common.MeanOf = None
     passing: common.Passing = None
-    fail_under: common.FailUnder = None
+    fail_under: common.Gates = None
     metric: common.GateMetric = None
     as_json: common.Json = False
 
     def __post_init__(self) -> None:
-        if self.metric and self.fail_under is None:
+        if self.metric and not self.fail_under:
             raise InputError("--metric chooses the figure for --fail-under; give that too")
 
     def tally(self) -> Tally:
-        return Tally(self.by, self.mean_of.value if self.mean_of else None, self.passing)
+        gates = Gates(self.fail_under, self.metric.value if self.metric else None)
+        return Tally(self.by, self.mean_of.value if self.mean_of else None, self.passing, gates)
 
 
 class Results:
@@ -66,17 +60,17 @@ class Results:
         self._verdicts = 0
 
     def validated(self, tasks: Iterable[Task], rule: Scoring) -> Iterator[Task]:
-        """Pass the tasks on, and at their end refuse a figure that they can't give."""
+        """Pass the tasks on, and at their end refuse a figure or a gate that they can't give."""
         wanted, trial = self._wanted, self._wanted.tally()
         is_aggregate = wanted.mean_of or wanted.passing or rule.passing or rule.mean_of != "tasks"
-        if not (wanted.by or wanted.metric or is_aggregate):
+        if not (wanted.by or wanted.fail_under or is_aggregate):
             yield from tasks
             return
         for task in tasks:
             unasked = [Verdict(id=criterion.id, status="skipped") for criterion in task.rubric]
             trial.add(make_grade(task, unasked, scoring=rule))
             yield task
-        gated_figure(trial.summary(), wanted.metric and wanted.metric.value)
+        trial.summary()
 
     def add(self, position: int, grade: Grade) -> None:
         self._tally.add(grade)
@@ -99,7 +93,7 @@ class Results:
 
         Grades that aren't the `whole` input can pass no gate.
         """
-        summary, wanted = self._tally.summary(), self._wanted
+        summary, wanted = self._tally.summary(is_whole=whole), self._wanted
         stopped = run_state.stopped if run_state else None
         if stopped and stopped.kind == "not_installed":
             raise InputError(stopped.message)
@@ -119,9 +113,7 @@ class Results:
         if run_state and run_state.failed and summary.verdicts["undecided"]:
             say("some votes failed; grading again may settle undecided verdicts", "note")
         code = explain_incomplete(summary, stopped)
-        if wanted.fail_under is not None and whole:
-            code = gate_summary(summary, wanted.metric and wanted.metric.value, wanted.fail_under)
-        leave(code)
+        leave(explain_gates(summary.gates) if summary.gates else code)
 
     def _print(
         self,

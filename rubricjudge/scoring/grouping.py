@@ -1,7 +1,7 @@
 """Which rows of a summary a grade belongs to."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ from rubricjudge.model.task import Task
 from rubricjudge.scoring.rules import Judged
 
 NO_GROUP = "(none)"
+CRITERION = "criterion"
 # The metadata keys that usually say who gave an answer.
 ANSWERED_BY = ("model", "system")
 _MOST_GROUPS = 20
@@ -48,6 +49,8 @@ def criteria_by(grade: Grade, by: str) -> dict[str, list[Judged]]:
 
     It is empty if no criterion has one. Where only some have the key, the rest are in `NO_GROUP`.
     """
+    if is_by_criterion(grade.task, by):
+        return each_criterion(grade)
     rubric = grade.task.rubric
     found = [criterion_names(criterion, by) for criterion in rubric]
     parts: dict[str, list[Judged]] = {}
@@ -56,6 +59,37 @@ def criteria_by(grade: Grade, by: str) -> dict[str, list[Judged]]:
             for name in names or ([] if by == "tag" else [NO_GROUP]):
                 parts.setdefault(name, []).append((criterion, verdict))
     return parts
+
+
+def is_by_criterion(task: Task, by: str | None) -> bool:
+    """Whether `by` asks for a row for each criterion, and isn't one of the task's metadata keys."""
+    return by == CRITERION and not (
+        group_names(task, by) or any(criterion_names(each, by) for each in task.rubric)
+    )
+
+
+def each_criterion(grade: Grade) -> dict[str, list[Judged]]:
+    """Each criterion under its title, as a rubric of its own.
+
+    It is made required and given a weight of 1, or -1 for a penalty. So its pass rate is how often
+    it is met or avoided, and its score is its mean value, whatever it counts for in the task.
+    """
+    rubric = grade.task.rubric
+    parts: dict[str, list[Judged]] = {}
+    for title, criterion, verdict in zip(titles(rubric), rubric, grade.verdicts, strict=True):
+        alone = {"required": True, "weight": -1.0 if criterion.weight < 0 else 1.0}
+        parts.setdefault(title, []).append((criterion.model_copy(update=alone), verdict))
+    return parts
+
+
+def titles(rubric: Sequence[Criterion]) -> list[str]:
+    """Each criterion's text on one line, after its sections if another has the same text."""
+    texts = [" ".join(criterion.text.split()) for criterion in rubric]
+    uses = Counter(texts)
+    return [
+        "Penalty: " * (each.weight < 0) + " > ".join([*(each.path if uses[text] > 1 else ()), text])
+        for each, text in zip(rubric, texts, strict=True)
+    ]
 
 
 def _names(value: object) -> set[str]:

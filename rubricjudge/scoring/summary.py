@@ -10,6 +10,11 @@ from rubricjudge.model.grade import MeanOf
 from rubricjudge.model.usage import Usage
 from rubricjudge.scoring.figures import Figure
 
+Metric = Literal["pass_rate", "score"]
+Outcome = Literal["passed", "failed", "unsettled"]
+
+_LONGEST_ID = 24  # a longer one, such as a UUID, would crowd out its criterion's text
+
 
 class ErrorCount(Frozen):
     """The error verdicts of one kind.
@@ -35,6 +40,8 @@ class GroupSummary(Frozen):
         pass_rate_tasks: How many tasks have a required criterion, and so count in `pass_rate`.
         score_tasks: How many count in `score`. For a tag, that leaves out tasks where it has no
             points to earn, unless it only ever marks penalties.
+        criterion_ids: By `criterion`, the ids that this criterion has in the tasks' rubrics. Its
+            `pass_rate` is then how often it is met, or as a penalty avoided, even if optional.
     """
 
     tasks: int
@@ -42,6 +49,28 @@ class GroupSummary(Frozen):
     score: Figure | None
     pass_rate_tasks: int
     score_tasks: int
+    criterion_ids: list[str] = unwritten([])
+
+
+class GateResult(Frozen):
+    """Whether a figure reached the least that `fail_under` allows it to be.
+
+    Attributes:
+        aim: `tag:NAME` or `criterion:ID`. None for a gate on all the tasks.
+        metric: The figure that is tested.
+        threshold: The least that it may be.
+        figure: That figure. None if nothing that the gate aims at applied to any task.
+        outcome: `passed` if the figure's lower bound reaches the threshold, `failed` if its upper
+            bound misses it, and otherwise `unsettled`.
+        reason: The figure and the threshold, in words.
+    """
+
+    aim: str | None
+    metric: Metric
+    threshold: float
+    figure: Figure | None
+    outcome: Outcome
+    reason: str
 
 
 class Summary(Frozen):
@@ -66,6 +95,7 @@ class Summary(Frozen):
         mean_of: What counts equally in the figures: `tasks`, `groups` or `criteria`.
         passing: `pass@K` or `pass^K`, if that is what `pass_rate` holds.
         uneven_samples: The fewest and the most samples that an id has, if those differ.
+        gates: The outcome of each gate in `fail_under`.
     """
 
     tasks: int
@@ -75,7 +105,7 @@ class Summary(Frozen):
     groups: dict[str, GroupSummary]
     usage: Usage
     errors: dict[str, ErrorCount]
-    headline: Literal["pass_rate", "score"]
+    headline: Metric
     by: str | None
     clip: Literal["never", "task", "mean"]
     pass_rate_tasks: int
@@ -85,15 +115,16 @@ class Summary(Frozen):
     mean_of: MeanOf = unwritten("tasks")
     passing: str | None = unwritten(None)
     uneven_samples: tuple[int, int] | None = unwritten(None)
+    gates: list[GateResult] = unwritten([])
 
     def __str__(self) -> str:
         return as_text(self)
 
     def _repr_html_(self) -> str:
-
         return fragment(
             table(figure_rows(self)),
-            table(group_rows(self, metrics(self)), header=True),
+            table(gate_rows(self)),
+            table(group_rows(self, group_metrics(self)), header=True),
             table(detail_rows(self)),
             *map(paragraph, notes(self)),
         )
@@ -103,6 +134,14 @@ def metrics(summary: Summary) -> list[str]:
     """The figures that this summary has, its headline first."""
     present = [metric for metric in LABELS if getattr(summary, metric)]
     return sorted(present, key=lambda metric: metric != summary.headline)
+
+
+def group_metrics(summary: Summary) -> list[str]:
+    """The figures to show for the groups. Only levels make a criterion's two figures differ."""
+    if not _is_by_criterion(summary):
+        return metrics(summary)
+    groups = summary.groups.values()
+    return ["pass_rate"] if all(each.score == each.pass_rate for each in groups) else [*LABELS]
 
 
 def label(summary: Summary, metric: str) -> str:
@@ -129,10 +168,14 @@ def group_rows(summary: Summary, shown: Sequence[str]) -> Rows:
     header = [one_line(summary.by or ""), "Tasks"]
     header += [title for metric in shown for title in (label(summary, metric), "95% interval")]
     return [header] + [
-        [one_line(name), f"{group.tasks:,}"]
+        [one_line(_titled(name, group)), f"{group.tasks:,}"]
         + [cell for metric in shown for cell in _cells(group, metric)]
         for name, group in summary.groups.items()
     ]
+
+
+def gate_rows(summary: Summary) -> Rows:
+    return [[f"Gate {gate.outcome}", one_line(gate.reason)] for gate in summary.gates]
 
 
 def detail_rows(summary: Summary) -> Rows:
@@ -172,8 +215,10 @@ def notes(summary: Summary) -> Iterator[str]:
     if summary.clip != "never":
         whose = "Each task's" if summary.clip == "task" else "The mean"
         yield f"{whose} score is clipped to 0..1."
-    groups = summary.groups.values()
-    if any(_is_partial(group, metric) for group in groups for metric in metrics(summary)):
+    if _is_by_criterion(summary):
+        yield "A criterion passes where it is met, and a penalty where it is avoided."
+    groups, shown = summary.groups.values(), group_metrics(summary)
+    if any(_is_partial(group, metric) for group in groups for metric in shown):
         yield "(n=...) counts the tasks behind a figure; the rest have nothing to pass or earn."
 
 
@@ -198,11 +243,21 @@ def _aggregate_notes(summary: Summary) -> Iterator[str]:
 
 
 def as_text(summary: Summary) -> str:
-    blocks = [aligned(figure_rows(summary))]
+    blocks = [aligned(figure_rows(summary)), aligned(gate_rows(summary))]
     if summary.groups:
-        blocks.append(aligned(group_rows(summary, metrics(summary))))
+        blocks.append(aligned(group_rows(summary, group_metrics(summary))))
     blocks += [aligned(detail_rows(summary)), "\n".join(notes(summary))]
     return "\n\n".join(block for block in blocks if block)
+
+
+def _is_by_criterion(summary: Summary) -> bool:
+    return any(group.criterion_ids for group in summary.groups.values())
+
+
+def _titled(name: str, group: GroupSummary) -> str:
+    """A criterion's id is shown too, since a gate is aimed by it."""
+    ids = group.criterion_ids
+    return f"{ids[0]}: {name}" if len(ids) == 1 and len(ids[0]) <= _LONGEST_ID else name
 
 
 def _is_partial(group: GroupSummary, metric: str) -> bool:

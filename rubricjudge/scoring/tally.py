@@ -1,7 +1,7 @@
 """Summarize grades in one pass, without keeping them in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import get_args
 
 from rubricjudge.model.base import brief, located
@@ -9,28 +9,21 @@ from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade, MeanOf, Scoring, has_score
 from rubricjudge.model.usage import Usage
 from rubricjudge.model.verdict import Fault, Status
-from rubricjudge.scoring.attempts import Attempts
 from rubricjudge.scoring.figures import Figure, Mean
+from rubricjudge.scoring.gates import FailUnder, Gates
 from rubricjudge.scoring.grouping import (
+    CRITERION,
     NO_GROUP,
-    cluster_of,
     criteria_by,
     group_names,
+    is_by_criterion,
     known_keys,
 )
-from rubricjudge.scoring.rules import (
-    NO_SCORE,
-    Bounds,
-    Judged,
-    lowest_possible,
-    may_not_apply,
-    outcome,
-    total_weight,
-)
-from rubricjudge.scoring.summary import ErrorCount, GroupSummary, Summary
+from rubricjudge.scoring.rows import CriterionRows, Row
+from rubricjudge.scoring.rules import NO_SCORE, Judged
+from rubricjudge.scoring.summary import ErrorCount, GroupSummary, Metric, Summary
 
 _KEYS_SHOWN = 40
-_PASS_BOUNDS = {True: (1.0, 1.0), False: (0.0, 0.0), None: (0.0, 1.0)}
 
 
 def summarize(
@@ -39,26 +32,35 @@ def summarize(
     by: str | None = None,
     mean_of: MeanOf | None = None,
     passing: str | None = None,
+    fail_under: FailUnder | None = None,
+    metric: Metric | None = None,
 ) -> Summary:
-    """Compute the pass rate and mean score of some grades, with 95% intervals.
+    """Compute the pass rate and mean score of some grades, with 95% intervals, and check gates.
 
     Tasks with errors aren't dropped: their unknown verdicts widen each figure's `bounds`.
 
     Args:
         grades: The grades, which are read once.
         by: What to break the figures down by: a key in the tasks' or the criteria's metadata (`a.b`
-            for a nested one), `group`, `id`, or `tag` for the criteria's tags.
+            for a nested one), `group`, `id`, `tag` for the criteria's tags, or `criterion` for each
+            criterion, worst first.
         mean_of: What counts equally: `tasks`; the `groups` of `by`, whose means are averaged; or
             `criteria`, pooled so that a task's score counts by its total weight.
         passing: `pass@K` or `pass^K`, for the chance that one, or all, of K samples of an id pass.
             K is a number, or `all`. These three default to the grades' scoring rule.
+        fail_under: A gate, or a list of them. Each is the least that a figure may be: `0.8` for all
+            the tasks, `"tag:safety=0.99"` for a tag, or `"criterion:ID=1"` for one criterion.
+        metric: The figure that the gates test, `pass_rate` or `score`. By default it is the
+            headline one, and for a criterion its pass rate.
 
     Returns:
-        The figures, with counts of the verdicts, the errors and the usage.
+        The figures, with counts of the verdicts, the errors and the usage. Its `gates` have the
+        outcome of each gate; one that fails raises nothing.
 
     Raises:
         InputError: If there are no grades, an item isn't a `Grade`, the grades were clipped by
-            different rules, no task has the key `by`, or an id has under K samples.
+            different rules, no task has the key `by` or what a gate aims at, or an id has under K
+            samples.
 
     Example:
         ```python
@@ -66,9 +68,13 @@ def summarize(
 
         summary = summarize(load_grades("grades.jsonl"), by="tag")
         print(summary.score.value, summary.score.ci95)
+
+        gated = summarize(load_grades("grades.jsonl"), fail_under=[0.8, "criterion:c1=1"])
+        for gate in gated.gates:
+            print(gate.outcome, gate.reason)
         ```
     """
-    tally = Tally(by, mean_of, passing)
+    tally = Tally(by, mean_of, passing, Gates(fail_under, metric))
     for grade in [grades] if isinstance(grades, Grade) else grades:
         if not isinstance(grade, Grade):
             raise InputError(f"expected grades, not {brief(grade)}; load_grades reads a file")
@@ -83,16 +89,22 @@ class Tally:
     """
 
     def __init__(
-        self, by: str | None = None, mean_of: MeanOf | None = None, passing: str | None = None
+        self,
+        by: str | None = None,
+        mean_of: MeanOf | None = None,
+        passing: str | None = None,
+        gates: Gates | None = None,
     ) -> None:
         with located():
             Scoring(mean_of=mean_of or "tasks", passing=passing)
         self._by, self._mean_of, self._passing = by, mean_of, passing
         self._rules: set[Scoring] = set()
-        self._whole = _Row()
-        self._rows: defaultdict[str, _Row] = defaultdict(_Row)
+        self._gates = gates or Gates()
+        self._whole = Row()
+        self._rows: defaultdict[str, Row] = defaultdict(Row)
+        self._criteria = CriterionRows()
         self._key_found = False
-        self._other_keys: set[str] = set()
+        self._other_keys = {CRITERION}
         self._verdicts: dict[str, int] = dict.fromkeys(get_args(Status), 0)
         self._errors: dict[str, ErrorCount] = {}
         self._usage = Usage()
@@ -105,6 +117,7 @@ class Tally:
         judged = list(zip(grade.task.rubric, grade.verdicts, strict=True))
         self._whole.add(grade, judged, rule)
         self._break_down(grade, judged, rule)
+        self._gates.add(grade, rule)
         self._usage += grade.usage
         if grade.task.sample is not None:
             self._samples[grade.id] += 1
@@ -116,20 +129,20 @@ class Tally:
             if verdict.status == "error" and verdict.error:
                 self._count_error(verdict.error)
 
-    def summary(self) -> Summary:
+    def summary(self, *, is_whole: bool = True) -> Summary:
+        """Unless the grades are the whole input, no gate is settled."""
         if not self._rules:
             raise InputError("there are no grades to summarize; grade at least one task")
         rule = self._one_rule()
         by = self._key(rule)
-        names = sorted(self._rows, key=lambda name: (name == NO_GROUP, name)) if by else []
-        parts = [self._rows[name] for name in names] if rule.mean_of == "groups" and by else []
+        parts = self._group_rows() if rule.mean_of == "groups" else []
         whole = self._whole.summary(rule, parts)
-        return Summary(
+        summary = Summary(
             tasks=whole.tasks,
             pass_rate=whole.pass_rate,
             score=whole.score or Figure(value=None, bounds=NO_SCORE, ci95=NO_SCORE),
             verdicts={k: n for k, n in self._verdicts.items() if n or k != "not_applicable"},
-            groups={name: self._rows[name].summary(rule) for name in names},
+            groups=self._groups(rule) if by else {},
             usage=self._usage,
             errors=dict(sorted(self._errors.items(), key=lambda kind: (-kind[1].count, kind[0]))),
             headline=rule.headline if whole.pass_rate else "score",
@@ -139,15 +152,32 @@ class Tally:
             mean_of=rule.mean_of,
             passing=rule.passing,
             uneven_samples=self._uneven_samples(whole.tasks),
-            **self._counts,
+            empty_answers=self._counts["empty_answers"],
+            not_applicable=self._counts["not_applicable"],
+            with_notes=self._counts["with_notes"],
         )
+        return summary.model_copy(update={"gates": self._gates.results(summary, rule, is_whole)})
 
     def mean(self, metric: str) -> Mean:
         """The `Mean` behind the summary's `pass_rate` or `score`."""
         which = ("pass_rate", "score").index(metric)
         if self._one_rule().mean_of == "groups":
-            return Mean.of_means(row._means()[which] for row in self._rows.values())
-        return self._whole._means()[which]
+            return Mean.of_means(row.means()[which] for row in self._group_rows())
+        return self._whole.means()[which]
+
+    @property
+    def _is_by_criterion(self) -> bool:
+        """A metadata key called `criterion` comes first, if any task has one."""
+        return bool(self._criteria.rows) and not self._key_found
+
+    def _group_rows(self) -> list[Row]:
+        return [*(self._criteria.rows if self._is_by_criterion else self._rows).values()]
+
+    def _groups(self, rule: Scoring) -> dict[str, GroupSummary]:
+        if self._is_by_criterion:
+            return self._criteria.summaries(rule)
+        names = sorted(self._rows, key=lambda name: (name == NO_GROUP, name))
+        return {name: self._rows[name].summary(rule) for name in names}
 
     def _uneven_samples(self, tasks: int) -> tuple[int, int] | None:
         counts = {*self._samples.values(), *([1] if self._samples.total() < tasks else [])}
@@ -164,6 +194,10 @@ class Tally:
     def _break_down(self, grade: Grade, judged: list[Judged], rule: Scoring) -> None:
         by = rule.by if self._by is None else self._by
         if by is None:
+            return
+        if is_by_criterion(grade.task, by):
+            self._criteria.add(grade, rule)
+            self._rows[NO_GROUP].add(grade, judged, rule)
             return
         parts = criteria_by(grade, by)
         names = set() if parts or by == "tag" else group_names(grade.task, by)
@@ -203,72 +237,8 @@ class Tally:
         by = rule.by if self._by is None else self._by
         if by is None and rule.mean_of == "groups":
             raise InputError("a mean of groups needs a key to group by; give one with --by")
-        if by is not None and not self._key_found and (self._by or rule.mean_of == "groups"):
+        is_found = self._key_found or self._is_by_criterion
+        if by is not None and not is_found and (self._by or rule.mean_of == "groups"):
             known = ", ".join(brief(key) for key in sorted(self._other_keys)[:_KEYS_SHOWN])
             raise InputError(f"no task has {brief(by)} to group by; choose from {known}")
-        return by if self._key_found else None
-
-
-class _Row:
-    """The running figures of all the tasks, or of one group of them."""
-
-    def __init__(self) -> None:
-        self._tasks = self._can_pass = 0
-        self._passes = Mean()
-        self._attempts: Attempts | None = None
-        self._scores = Mean()
-        self._penalty_scores = Mean()
-
-    def add(
-        self, grade: Grade, judged: Sequence[Judged], rule: Scoring, *, is_part: bool = False
-    ) -> None:
-        """With `is_part`, add a task as if its rubric held only the criteria in `judged`."""
-        unit, (passed, bounds) = cluster_of(grade.task), (grade.passed, grade.bounds)
-        if is_part:
-            passed, bounds = outcome(grade.task, judged, rule)
-        applying = [c for c, verdict in judged if verdict.status != "not_applicable"]
-        can_pass = any(criterion.required for criterion in applying)
-        self._tasks += 1
-        self._can_pass += can_pass
-        if rule.passing:
-            self._attempts = self._attempts or Attempts(rule.passing)
-            self._attempts.add(grade.id, unit, can_pass=can_pass, passed=passed)
-        elif can_pass:
-            self._passes.add(unit, _PASS_BOUNDS[passed])
-        if any(criterion.weight for criterion in applying):
-            earns = not is_part or any(criterion.weight > 0 for criterion in applying)
-            scores = self._scores if earns else self._penalty_scores
-            bounds, weight = weighed(grade, judged, bounds, rule)
-            scores.add(unit, bounds, weight=weight)
-
-    def summary(self, rule: Scoring, groups: Sequence["_Row"] = ()) -> GroupSummary:
-        """With `groups`, each figure is the mean of theirs."""
-        passes, scores = self._means()
-        score_tasks = scores.count
-        if groups:
-            passes, scores = map(Mean.of_means, zip(*(g._means() for g in groups), strict=True))
-        return GroupSummary(
-            tasks=self._tasks,
-            pass_rate=passes.figure(),
-            score=scores.figure(clip=rule.clip == "mean"),
-            pass_rate_tasks=self._can_pass,
-            score_tasks=score_tasks,
-        )
-
-    def _means(self) -> tuple[Mean, Mean]:
-        # As in HealthBench, a tag's score skips tasks where the tag has no points to earn.
-        # A tag that only ever marks penalties would vanish that way, so it is scored on those.
-        scores = self._scores if self._scores.count else self._penalty_scores
-        return self._attempts.mean() if self._attempts else self._passes, scores
-
-
-def weighed(
-    grade: Grade, judged: Sequence[Judged], bounds: Bounds, rule: Scoring
-) -> tuple[Bounds, float]:
-    """A score's bounds, and its weight in the mean."""
-    if rule.mean_of != "criteria":
-        return bounds, 1.0
-    # While a condition is unknown, so is the task's weight. Its whole range covers that.
-    if not grade.task.is_empty and any(may_not_apply(*pair) for pair in judged):
-        bounds = 0.0 if rule.clip == "task" else lowest_possible(judged), 1.0
-    return bounds, total_weight(judged)
+        return by if is_found else None

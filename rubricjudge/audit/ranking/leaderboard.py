@@ -10,6 +10,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.model.label import Label
 from rubricjudge.scoring.comparison.ranking.results import Leaderboard
 from rubricjudge.scoring.comparison.results import Metric
+from rubricjudge.scoring.grouping import CRITERION, group_names
 
 Source = str | os.PathLike[str] | Iterable[Grade]
 Labels = str | os.PathLike[str] | Iterable[Label]
@@ -38,7 +39,8 @@ def rank(
         *runs: Paths of grades files, or lists of grades; a list of those; or a mapping from names
             to them. A run is named by its tasks' `model`, or else by its file's stem.
         by: Given one file or set, the metadata key that tells its runs apart; the default is
-            `model` or `system`. Given several, any other key means the same as `category`.
+            `model` or `system`. Given several, any other key means the same as `category`, as
+            `criterion` does for one.
         category: A key to break the figures down by, as in `summarize`. The default is the
             preset's, or else the one with the fewest values.
         metric: `pass_rate` or `score`. The default is the headline figure, and a set's score.
@@ -81,6 +83,12 @@ def rank(
         sources, unused = as_sources(runs), []
         notes = [_JUDGES_RANKS] if labels is None else []
     labelled = None if labels is None else LabelledRuns(read_labels(labels, encoding))
+    if by == CRITERION and len(sources) == 1 and category in (None, by):
+        # Only a metadata key of that name could tell runs apart.
+        grades = list(sources[0].grades)
+        sources = [sources[0]._replace(grades=grades)]
+        if not any(isinstance(each, Grade) and group_names(each.task, by) for each in grades):
+            by, category = None, by
     read = read_runs(sources, by, category, labelled.add if labelled else None)
     board = Board(read.runs, read.category, metric)
     points, doubts = labelled.points(read, board.metric) if labelled else ([], [])

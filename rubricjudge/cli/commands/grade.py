@@ -115,7 +115,7 @@ def grade(
         say_own_wording(judging.preset)
 
     def is_wanted() -> bool:
-        return wanted.fail_under is not None or stdout_has_reader()
+        return bool(wanted.fail_under) or stdout_has_reader()
 
     printing = to_stdout(in_order=bool(sample) or not streaming) if piped else nullcontext()
     writing = file.writing(lambda: file.spares_earlier(run.state)) if file else printing

@@ -53,7 +53,10 @@ def ladder(
     fail_under: FailUnder = None,
     as_json: Json = False,
 ) -> None:
-    """Have an agent climb levels that build on each other. To resume, run it again."""
+    """Have an agent climb levels that build on each other. To resume, run it again.
+
+    --fail-under takes one number, and gates on level completion.
+    """
     agent, rules = acting.agent(), Rules(revisions, feedback.value, fresh)
     judge = judging.judge(model)
     summary, run = climb_all(files, agent, judge, rules, by, output, acting.parallel, _tell)

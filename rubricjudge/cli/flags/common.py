@@ -1,6 +1,5 @@
 """Flags that several commands share."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
@@ -12,6 +11,7 @@ from typer import BadParameter, Option
 from rubricjudge.backends.cache import CacheChoice
 from rubricjudge.cli.exits import show_log
 from rubricjudge.model.errors import InputError
+from rubricjudge.scoring.gates import threshold_of
 
 
 def _option(panel: str) -> Callable[..., Any]:
@@ -21,10 +21,13 @@ def _option(panel: str) -> Callable[..., Any]:
 judge_option, calls_option, _cache, _result = map(_option, ("Judge", "Calls", "Cache", "Result"))
 
 
-def _share(value: float | None) -> float | None:
-    if value is not None and not (math.isfinite(value) and value <= 1):
-        raise BadParameter("figures go up to 1; write 80% as 0.8")
-    return value
+def _one_number(given: str) -> float:
+    if ":" in str(given):
+        raise BadParameter("give one number; only grade and score aim a gate at a tag or criterion")
+    try:
+        return threshold_of(given)
+    except InputError as error:
+        raise BadParameter(str(error)) from None
 
 
 class Metric(str, Enum):
@@ -80,6 +83,10 @@ Json = Annotated[bool, _result("--json", help="Print the result as JSON.")]
 By = Annotated[
     str | None, _result(metavar="FIELD", help="Group by a metadata key, `group`, `id` or `tag`.")
 ]
+GradesBy = Annotated[
+    str | None,
+    _result(metavar="FIELD", help="Group by a metadata key, `group`, `id`, `tag` or `criterion`."),
+]
 MeanOf = Annotated[
     Unit | None, _result(help="What counts equally: tasks, --by's groups, or pooled criteria.")
 ]
@@ -88,7 +95,14 @@ Passing = Annotated[
     _result(metavar="pass@K", help="Over each id's samples: pass@3, pass^3 or pass@all."),
 ]
 FailUnder = Annotated[
-    float | None, _result(metavar="X", callback=_share, help="Exit 1 if the figure is below X.")
+    float | None, _result(metavar="X", parser=_one_number, help="Exit 1 if the figure is below X.")
+]
+Gates = Annotated[
+    list[str] | None,
+    _result(
+        metavar="GATE",
+        help="Exit 1 if a figure is below this: 0.8, tag:NAME=0.99 or criterion:ID=1. Repeatable.",
+    ),
 ]
 GateMetric = Annotated[
     Metric | None, _result(help="The figure for --fail-under. Default: the headline one.")

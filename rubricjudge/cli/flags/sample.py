@@ -30,8 +30,8 @@ class SampleFlags:
                 "--seed chooses the sample for --limit; for the model's seed, give --param seed=N"
             )
 
-    def validate_no_gate(self, fail_under: float | None) -> None:
-        if self.limit is not None and fail_under is not None:
+    def validate_no_gate(self, fail_under: list[str] | None) -> None:
+        if self.limit is not None and fail_under:
             raise InputError("a sample can't pass a gate for all; drop --limit or --fail-under")
 
     def draw(

@@ -23,8 +23,8 @@ from rubricjudge.scoring.summary import (
     Summary,
     detail_rows,
     figure_rows,
+    group_metrics,
     group_rows,
-    metrics,
     notes,
 )
 
@@ -72,7 +72,7 @@ def _breakdowns(summary: Summary, width: int) -> list[Rows]:
     """One table of the groups if it fits, else one for each figure."""
     if not summary.groups:
         return []
-    shown = metrics(summary)
+    shown = group_metrics(summary)
     together = group_rows(summary, shown)
     if width_needed(together) <= width:
         return [together]

@@ -9,7 +9,9 @@ from rubricjudge.scoring.comparison.ranking.results import (
     category_rows,
     notes,
     run_rows,
+    transposed,
 )
+from rubricjudge.scoring.grouping import CRITERION
 
 _MOST_LINES = 60  # of the tables by category, after the first
 
@@ -17,10 +19,12 @@ _MOST_LINES = 60  # of the tables by category, after the first
 def print_leaderboard(board: Leaderboard) -> None:
     """Print the tables and notes, but not the warnings or conclusion."""
     remarks = list(notes(board))
-    tables = _fitted(category_rows(board), page().width)
+    tables = _fitted(category_rows(board), page().width, may_turn=board.category != CRITERION)
     shown = tables[: 1 + _MOST_LINES // len(tables[0])] if tables else []
     if len(shown) < len(tables):
-        remarks.append("The table by category is cut short; --html and --json have all of it.")
+        remarks.append(
+            "The table by category is cut short; -o page.html and --json have all of it."
+        )
     for rows in (run_rows(board), *shown):
         show_figures(page(), rows)
         page().line()
@@ -32,15 +36,14 @@ def print_conclusion(board: Leaderboard) -> None:
     page().print(Text(one_line(board.conclusion), "bold"), soft_wrap=True)
 
 
-def _fitted(rows: Rows, width: int) -> list[Rows]:
+def _fitted(rows: Rows, width: int, *, may_turn: bool) -> list[Rows]:
     """The table as it is if it fits. Otherwise in pieces, and turned over if that is shorter."""
     if not rows:
         return []
     upright = _pieces(rows, width)
-    turned = _pieces([list(column) for column in zip(*rows, strict=True)], width)
-    return (
-        min(upright, turned, key=lambda pieces: sum(map(len, pieces))) if upright[1:] else upright
-    )
+    if not (may_turn and upright[1:]):
+        return upright
+    return min(upright, _pieces(transposed(rows), width), key=lambda pieces: sum(map(len, pieces)))
 
 
 def _pieces(rows: Rows, width: int) -> list[Rows]:

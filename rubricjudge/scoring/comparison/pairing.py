@@ -22,7 +22,7 @@ from rubricjudge.scoring.comparison.results import (
     conclusion,
     direction,
 )
-from rubricjudge.scoring.comparison.side import Average, CriterionKey, Run
+from rubricjudge.scoring.comparison.side import Average, CriterionKey, Run, split_by_criterion
 from rubricjudge.scoring.figures import Figure
 from rubricjudge.scoring.grouping import NO_GROUP, cluster
 
@@ -46,7 +46,7 @@ class Pairing:
                 f"no task is in both runs (A has {some(list(self._a.entries))} and B has "
                 f"{some(list(self._b.entries))}); tasks are paired by id, so give them the same ids"
             )
-        self._by = by
+        self._by, self._by_criterion = by, split_by_criterion([self._a, self._b])
         self._rules = self._a.rules | self._b.rules
         self._pairs = {id: self._pair(id) for id in self._ids}
         self._missing = sum(missing_samples(self._b, self._a, self._ids).values())
@@ -70,9 +70,10 @@ class Pairing:
         unknown = sum(entry.unknown for entry in paired)
         before: Figure = getattr(whole.a, gated)
         room = before.bounds[1] if gated == "pass_rate" else inf
+        changes = {name: Pairs(row, rule).change() for name, row in rows.items()}
         return Comparison(
             **dict(whole),
-            groups={name: Pairs(row, rule).change() for name, row in rows.items()},
+            groups=_most_worsened_first(changes) if self._by_criterion else changes,
             flips=self._flips(),
             only_a=[id for id in a if id not in b],
             only_b=[id for id in b if id not in a],
@@ -183,6 +184,19 @@ def _gated(whole: Change, pairs: Pairs, headline: Metric, margin: float) -> Metr
     if headline == "score" or not (whole.pass_rate and whole.score) or direction(whole.pass_rate):
         return headline
     return "score" if is_fall(pairs.gaps("score"), margin, _SECOND_LOOK) else headline
+
+
+def _most_worsened_first(changes: dict[str, Change]) -> dict[str, Change]:
+    """Of those that changed alike, the one that B does worst by comes first."""
+
+    def standing(name: str) -> tuple[float, ...]:
+        change = changes[name]
+        figures = (change.pass_rate, change.score, change.b.pass_rate)
+        if name == NO_GROUP:
+            return (inf,)
+        return tuple(sum(figure.bounds) if figure else inf for figure in figures)
+
+    return {name: changes[name] for name in sorted(changes, key=standing)}
 
 
 def _way(a: Average | None, b: Average | None) -> int:

@@ -8,9 +8,10 @@ from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, s
 from rubricjudge.model.base import Frozen
 from rubricjudge.model.grade import MeanOf
 from rubricjudge.scoring.figures import Figure
+from rubricjudge.scoring.grouping import CRITERION
 from rubricjudge.scoring.rules import Bounds
+from rubricjudge.scoring.summary import Metric as Metric
 
-Metric = Literal["pass_rate", "score"]
 GateOutcome = Literal["passed", "regression", "cant_tell"]
 
 _IDS_SHOWN = 6
@@ -204,7 +205,7 @@ def blocks(found: Comparison) -> Iterator[Block]:
     words = {1: "" if found.missing_samples else "better", -1: "worse", 0: ""}
     metrics.sort(key=lambda metric: metric != found.headline)
     yield Block([_header(""), *([LABELS[each], *_cells(found, each, words)] for each in metrics)])
-    for metric in metrics if found.groups else ():
+    for metric in _group_metrics(found, metrics):
         rows = [_header(f"{LABELS[metric]} by {one_line(found.by or '')}", "Tasks")]
         rows += [
             [
@@ -253,6 +254,15 @@ def as_html(found: Comparison) -> str:
         *(paragraph(f"Warning: {each}") for each in found.warnings),
         paragraph(found.conclusion, bold=True),
     )
+
+
+def _group_metrics(found: Comparison, metrics: list[str]) -> list[str]:
+    """As in a summary, only levels make a criterion's two figures differ."""
+    if found.by != CRITERION:
+        return metrics if found.groups else []
+    groups = found.groups.values()
+    shown = [metric for metric in LABELS if any(getattr(each, metric) for each in groups)]
+    return ["pass_rate"] if all(each.score == each.pass_rate for each in groups) else shown
 
 
 def _size(value: float, metric: str, sign: str = "") -> str:

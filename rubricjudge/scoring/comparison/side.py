@@ -14,9 +14,15 @@ from rubricjudge.model.criterion import in_full
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.task import Task
-from rubricjudge.scoring.grouping import criteria_by, group_names, known_keys
+from rubricjudge.scoring.grouping import (
+    CRITERION,
+    criteria_by,
+    group_names,
+    is_by_criterion,
+    known_keys,
+)
+from rubricjudge.scoring.rows import weighed
 from rubricjudge.scoring.rules import Bounds, Judged, outcome
-from rubricjudge.scoring.tally import weighed
 
 _UNKNOWN = (0.0, 1.0)
 _KEYS_SHOWN = 40
@@ -66,6 +72,7 @@ class Entry:
     group: str | None
     whole: Outcome = field(default_factory=dict)
     parts: dict[str, Outcome] = field(default_factory=dict)  # by row of the breakdown
+    criterion_parts: dict[str, Outcome] = field(default_factory=dict)  # for `split_by_criterion`
     criteria: dict[CriterionKey, Average] = field(default_factory=dict)
     samples: list[int | None] = field(default_factory=list)
     prompts: set[bytes] = field(default_factory=set)
@@ -79,7 +86,7 @@ class Run:
     def __init__(self, grades: Iterable[Grade], name: str, by: str | None) -> None:
         self.entries: dict[str, Entry] = {}
         self.rules: set[Scoring] = set()
-        self.keys: set[str] = set()  # some of what the tasks can be grouped by
+        self.keys = {CRITERION}  # some of what the tasks can be grouped by
         self.judges: set[str] = set()  # each one's settings, as JSON
         for grade in [grades] if isinstance(grades, Grade) else grades:
             if not isinstance(grade, Grade):
@@ -106,12 +113,32 @@ class Run:
         _add_outcome(entry.whole, grade, judged)
         for key, bounds in _satisfaction(judged):
             entry.criteria.setdefault(key, Average()).add(bounds)
-        parts = {} if by is None else criteria_by(grade, by)
-        entry.is_split |= bool(parts)
-        for name, part in parts.items():
-            _add_outcome(entry.parts.setdefault(name, {}), grade, part, is_part=True)
-        if by not in (None, "tag") and not entry.is_split:
-            entry.parts.update(dict.fromkeys(group_names(task, str(by)), entry.whole))
+        if by is not None:
+            _break_down(entry, grade, by)
+
+
+def split_by_criterion(runs: Sequence[Run]) -> bool:
+    """Make the criteria the rows of the breakdown, if they were asked for, and say whether so.
+
+    That is known only once all is read: a metadata key called `criterion` comes first, if any task
+    has one.
+    """
+    entries = [entry for run in runs for entry in run.entries.values()]
+    if any(entry.parts or not entry.criterion_parts for entry in entries):
+        return False
+    for entry in entries:
+        entry.parts, entry.is_split = entry.criterion_parts, True
+    return True
+
+
+def _break_down(entry: Entry, grade: Grade, by: str) -> None:
+    parts, by_criterion = criteria_by(grade, by), is_by_criterion(grade.task, by)
+    rows = entry.criterion_parts if by_criterion else entry.parts
+    for name, part in parts.items():
+        _add_outcome(rows.setdefault(name, {}), grade, part, is_part=True)
+    entry.is_split |= bool(parts) and not by_criterion
+    if by != "tag" and not entry.is_split:
+        entry.parts.update(dict.fromkeys(group_names(grade.task, by), entry.whole))
 
 
 def _add_outcome(

@@ -31,7 +31,9 @@ from rubricjudge.scoring.comparison.ranking.values import (
     unit_sums,
 )
 from rubricjudge.scoring.comparison.results import Metric
+from rubricjudge.scoring.comparison.side import split_by_criterion
 from rubricjudge.scoring.figures import Mean
+from rubricjudge.scoring.grouping import NO_GROUP
 from rubricjudge.scoring.ppi import FEWEST_TO_FIT, Point
 
 # One run's responses, each with its task's id, as the judge and any raters saw them.
@@ -44,6 +46,7 @@ class Board:
     def __init__(
         self, runs: Sequence[Entrant], category: str | None = None, metric: Metric | None = None
     ) -> None:
+        by_criterion = split_by_criterion(runs)
         self._runs, self._match = runs, match_tasks(runs)
         self._key, members = categories(runs, self._match.tasks, category)
         self._stored = {rule for run in runs for rule in run.rules}
@@ -59,6 +62,8 @@ class Board:
             )
         groups = {name: self._columns(each) for name, each in members.items()}
         self._groups = {name: columns for name, columns in groups.items() if columns[0]}
+        if by_criterion:
+            self._groups = _worst_first(self._groups)
         if self._rule.mean_of == "groups":
             self._whole = [*map(mean_of_groups, zip(*self._groups.values(), strict=True))]
         self._sizes = unit_sizes(self._whole[0])
@@ -191,3 +196,13 @@ class Board:
                 "labels, so it is placed by the judge's figure, and its range allows anything "
                 f"that people might say; label {FEWEST_TO_FIT} or more with  rubricjudge label"
             )
+
+
+def _worst_first(groups: Mapping[str, list[Column]]) -> dict[str, list[Column]]:
+    """By the mean over all the runs."""
+
+    def standing(name: str) -> tuple[bool, float]:
+        values = [value for column in groups[name] for value in column.values()]
+        return name == NO_GROUP, fsum(sum(value.bounds) for value in values) / len(values)
+
+    return {name: groups[name] for name in sorted(groups, key=standing)}

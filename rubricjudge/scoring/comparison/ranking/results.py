@@ -7,6 +7,7 @@ from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, s
 from rubricjudge.model.base import Frozen
 from rubricjudge.scoring.comparison.results import Metric
 from rubricjudge.scoring.figures import Figure
+from rubricjudge.scoring.grouping import CRITERION
 
 _NAMES_SHOWN = 3
 
@@ -157,14 +158,19 @@ def run_rows(board: Leaderboard) -> Rows:
 
 
 def category_rows(board: Leaderboard) -> Rows:
-    """A row for each run, and a column for each category."""
+    """A row for each run and a column for each category. Criteria are long, so they are rows."""
     if not board.categories:
         return []
     whose = f"Judge's {label(board).lower()}" if has_labels(board) else label(board)
-    return [[f"{whose} by {one_line(board.category or '')}", *map(one_line, board.categories)]] + [
+    rows = [[f"{whose} by {one_line(board.category or '')}", *map(one_line, board.categories)]] + [
         [one_line(run.name), *(span(each.bounds, board.metric) for each in run.categories.values())]
         for run in board.runs
     ]
+    return transposed(rows) if board.category == CRITERION else rows
+
+
+def transposed(rows: Rows) -> Rows:
+    return [list(column) for column in zip(*rows, strict=True)]
 
 
 def notes(board: Leaderboard) -> Iterator[str]:
