@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rubricjudge.cli.exits import Exit, leave, print_json, say
-from rubricjudge.cli.flags.common import By, Json, Metric
+from rubricjudge.cli.flags.common import GradesBy, Json, Metric
 from rubricjudge.display.text import counted
 from rubricjudge.model.errors import InputError
+from rubricjudge.reports.saving import save_report, validate_destination
 from rubricjudge.reports.terminal.comparison import print_comparison, print_conclusion
 from rubricjudge.runs import comparison
 
@@ -23,7 +24,11 @@ def compare(
     a: Annotated[Path, Argument(metavar="A", help="The baseline's grades.")],
     b: Annotated[Path, Argument(metavar="B", help="The candidate's grades, on the same tasks.")],
     *,
-    by: By = None,
+    by: GradesBy = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Also write .md, for a pull request."),
+    ] = None,
     as_json: Json = False,
     fail_on_regression: Annotated[
         bool,
@@ -48,6 +53,7 @@ def compare(
     """Is B really better than A? The paired difference, and what flipped."""
     if (metric or margin is not None) and not fail_on_regression:
         raise InputError("--metric and --margin are for --fail-on-regression; give that too")
+    validate_destination(output, [".md"], [a, b])
     found = comparison.compare(
         a, b, by=by, metric=metric.value if metric else None, margin=margin or 0.0
     )
@@ -59,6 +65,9 @@ def compare(
         say(warning, "warning")
     if not as_json:
         print_conclusion(found)
+    if output:
+        save_report(found, output, name=f"{a} (A) and {b} (B)")
+        say(f"Wrote {output}.")
     if fail_on_regression and found.gate:
         label, code = _OUTCOMES[found.gate.outcome]
         say(found.gate.reason, label)

@@ -7,14 +7,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from rubricjudge.audit.ranking import leaderboard
-from rubricjudge.cli.commands.audit import check_page, write_page
 from rubricjudge.cli.exits import Exit, leave, print_json, say
 from rubricjudge.cli.flags.common import Encoding, Json, LabelsMap, Metric, parse_map
 from rubricjudge.display.text import counted
 from rubricjudge.formats.labels import load_labels
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.label import Label
-from rubricjudge.reports.html.leaderboard import leaderboard_page
+from rubricjudge.reports.saving import save_report, validate_destination
 from rubricjudge.reports.terminal.leaderboard import print_conclusion, print_leaderboard
 
 
@@ -34,7 +33,9 @@ def rank(
     ] = None,
     category: Annotated[
         str | None,
-        Option(metavar="FIELD", help="Add a table by a metadata key, `group` or `tag`."),
+        Option(
+            metavar="FIELD", help="Add a table by a metadata key, `group`, `tag` or `criterion`."
+        ),
     ] = None,
     metric: Annotated[
         Metric | None, Option(help="The figure to rank on. Default: the headline one.")
@@ -56,8 +57,9 @@ def rank(
     ] = None,
     columns: LabelsMap = None,
     encoding: Encoding = None,
-    html: Annotated[
-        Path | None, Option("--html", "--output", "-o", metavar="PAGE", help="Also write a page.")
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", "--html", metavar="FILE", help="Also write a .html page, or .md."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -67,7 +69,7 @@ def rank(
         raise InputError("--map names the columns of --labels on grades files; remove it")
     if labelled_set and (files[1:] or any(run for run, _ in files)):
         raise InputError("a set's labels are one file; give --labels FILE once")
-    check_page(html, [*paths, *(path for _, path in files)])
+    validate_destination(output, [".html", ".md"], [*paths, *(path for _, path in files)])
     given: leaderboard.Labels | None = None
     if files:
         given = files[0][1] if labelled_set else _labels(files, parse_map(columns), encoding)
@@ -88,8 +90,9 @@ def rank(
         say(warning, "warning")
     if not as_json:
         print_conclusion(board)
-    if html:
-        write_page(html, leaderboard_page(board, labelled_set or _named(paths)))
+    if output:
+        save_report(board, output, name=labelled_set or _named(paths))
+        say(f"Wrote {output}.")
     if board.errors:
         why = "rubricjudge score on a run's file says why"
         say(f"{counted(board.errors, 'verdict')} failed; {why}", "incomplete")

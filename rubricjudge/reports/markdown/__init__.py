@@ -1,0 +1,1 @@
+"""Results as GitHub-flavoured Markdown, for a pull request."""

@@ -1,0 +1,106 @@
+"""Grades as Markdown: the figures, the criteria that fail most, and the worst tasks."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from rubricjudge.display.text import counted, span
+from rubricjudge.model.grade import Grade, Scoring, can_pass
+from rubricjudge.reports.markdown.document import Document, inline, line
+from rubricjudge.reports.shortfalls import EMPTY_ANSWER, score_words, shortfalls
+from rubricjudge.scoring.rows import CriterionRows
+from rubricjudge.scoring.summary import (
+    Summary,
+    detail_rows,
+    figure_rows,
+    gate_rows,
+    group_metrics,
+    group_rows,
+    notes,
+)
+from rubricjudge.scoring.tally import summarize
+
+_MOST_CRITERIA, _MOST_TASKS, _MOST_SHORTFALLS = 10, 20, 5
+_LONGEST_TITLE, _LONGEST_REASON = 200, 400
+
+
+def grades_markdown(grades: Sequence[Grade], name: str, by: str | None = None) -> bytes:
+    summary, out = summarize(grades, by=by), Document()
+    _add_summary(out, summary, name, list(_warnings(grades)))
+    if not any(group.criterion_ids for group in summary.groups.values()):
+        _add_worst_criteria(out, grades)
+    for words, members in _by_outcome(grades).items():
+        if members:
+            out.heading(f"{counted(len(members), 'task')} {words}")
+            worst = sorted(members, key=lambda grade: grade.bounds[::-1])[:_MOST_TASKS]
+            out.items([*map(_task_item, worst)], "task", len(members))
+    return out.encode()
+
+
+def summary_markdown(summary: Summary, name: str) -> bytes:
+    out = Document()
+    _add_summary(out, summary, name, [])
+    return out.encode()
+
+
+def _add_summary(out: Document, summary: Summary, name: str, warnings: list[str]) -> None:
+    out.heading(f"Grades: {name}" if name else "Grades", 2)
+    for position, (label, value, interval) in enumerate(figure_rows(summary)):
+        out.paragraph(f"{label} {value} ({interval})", bold=not position)
+    facts = [f"{label}: {text}" for label, text in (*gate_rows(summary), *detail_rows(summary))]
+    out.bullets([*warnings, *facts, *notes(summary)], "note")
+    if summary.groups:
+        out.heading(f"By {summary.by}")
+        out.table(group_rows(summary, group_metrics(summary)))
+
+
+def _warnings(grades: Sequence[Grade]) -> Iterator[str]:
+    if repeats := len(grades) - len({grade.task.name for grade in grades}):
+        extra = counted(repeats, "line")
+        yield f"Warning: some tasks were graded more than once ({extra} extra); all are counted."
+    if len(judges := {json.dumps(each.judge, sort_keys=True, default=str) for each in grades}) > 1:
+        yield f"Warning: the figures mix the grades of {len(judges):,} judges or settings."
+
+
+def _add_worst_criteria(out: Document, grades: Sequence[Grade]) -> None:
+    """A criterion of one task has no rate worth showing, and is listed under that task."""
+    criteria, rule = CriterionRows(), Scoring()
+    for grade in grades:
+        criteria.add(grade, rule)
+    failing = [
+        (title, group.pass_rate_tasks, group.pass_rate)
+        for title, group in criteria.summaries(rule).items()
+        if group.pass_rate and group.pass_rate.bounds[1] < 1
+    ]
+    rows = [
+        [title, f"{tasks:,}", span(figure.bounds, "pass_rate"), span(figure.ci95, "pass_rate")]
+        for title, tasks, figure in failing
+        if tasks > 1
+    ]
+    if rows:
+        out.heading("Criteria that fail most")
+        header = ["Criterion", "Tasks", "Met or avoided", "95% interval"]
+        out.table([header, *rows[:_MOST_CRITERIA]], "row", len(rows))
+        if alone := len(failing) - len(rows):
+            out.paragraph(f"Failing criteria that only one task has aren't ranked: {alone:,}.")
+
+
+def _by_outcome(grades: Sequence[Grade]) -> dict[str, list[Grade]]:
+    """The tasks to list. One with no required criterion can't fail, but it can fall short."""
+    undecided = [grade for grade in grades if grade.passed is None]
+    return {
+        "failed": [grade for grade in grades if grade.passed is False],
+        "unsettled": [grade for grade in undecided if can_pass(grade)],
+        "short of full marks": [g for g in undecided if not can_pass(g) and shortfalls(g)],
+    }
+
+
+def _task_item(grade: Grade) -> str:
+    lines = [f"- **Task {inline(grade.task.name, _LONGEST_TITLE)}** ({score_words(grade)})"]
+    lines += [f"  - {EMPTY_ANSWER}"] if grade.task.is_empty else []
+    found = shortfalls(grade)
+    for each in found[:_MOST_SHORTFALLS]:
+        lines.append(f"  - **{each.status}:** {inline(each.title, _LONGEST_TITLE)}")
+        lines += [f"    - {line(each.reason, _LONGEST_REASON)}"] if each.reason else []
+    if rest := found[_MOST_SHORTFALLS:]:
+        lines.append(f"  - *Left out for length: {counted(len(rest), 'criterion', 'criteria')}.*")
+    return "\n".join(lines)
