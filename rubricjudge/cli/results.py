@@ -113,7 +113,10 @@ class Results:
         if run_state and run_state.failed and summary.verdicts["undecided"]:
             say("some votes failed; grading again may settle undecided verdicts", "note")
         code = explain_incomplete(summary, stopped)
-        leave(explain_gates(summary.gates) if summary.gates else code)
+        if summary.gates:
+            code = explain_gates(summary.gates)
+        # An offline run that lacks an answer has a stale cache, which a gate mustn't hide.
+        leave(Exit.INCOMPLETE if run_state and "not_cached" in summary.errors else code)
 
     def _print(
         self,

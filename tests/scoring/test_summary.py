@@ -98,7 +98,7 @@ def test_grouping_by_a_nested_list():
     groups = summarize(grades, by="a.b").groups
     rows = [(name, group.tasks, group.score.value) for name, group in groups.items()]
     assert rows == [("x", 1, 1), ("y", 2, 0.5), ("(none)", 1, 0)]
-    with pytest.raises(InputError, match=r"no task has 'b'.*'a\.b', 'id'"):
+    with pytest.raises(InputError, match=r"no task has 'b'.*'a\.b', 'criterion', 'id'"):
         summarize(grades, by="b")
 
 

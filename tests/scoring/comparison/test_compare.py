@@ -99,7 +99,7 @@ def test_bad_input_is_exit_2(command):
     one, optional = run([1]), run([1], rubric=[{"text": "x", "required": False}])
     for ran, words in [
         (command(one, [grade("z", 1)]), "no task is in both"),
-        (command(one, one, "--by", "nope"), "choose from 'id'"),
+        (command(one, one, "--by", "nope"), "choose from 'criterion', 'id'"),
         (command(one, one, "--margin", "0.1"), "--fail-on-regression"),
         (command(one, one, "--fail-on-regression", "--margin", "2"), "0.02"),
         (command(optional, optional, "--fail-on-regression", "--metric", "pass_rate"), "score"),
