@@ -90,3 +90,9 @@ def test_the_commands_print_it(cli):
         out = cli(*command.split(), "--by", "criterion").out
         table = out[out.index("criterion  ") :]
         assert sorted(WORST_FIRST, key=table.index) == WORST_FIRST
+
+
+def test_many_criteria_do_not_bury_a_leaderboard(cli):
+    save_grades([grade(n, 1, rubric=[f"Says {n}"]) for n in range(30)], "a.jsonl")
+    out = cli("rank", "a.jsonl", "a.jsonl", "--by", "criterion").out
+    assert (out.count("Says "), "cut short" in out) == (20, True)

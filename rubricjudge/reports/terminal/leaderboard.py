@@ -14,14 +14,17 @@ from rubricjudge.scoring.comparison.ranking.results import (
 from rubricjudge.scoring.grouping import CRITERION
 
 _MOST_LINES = 60  # of the tables by category, after the first
+_MOST_CRITERIA = 20
 
 
 def print_leaderboard(board: Leaderboard) -> None:
     """Print the tables and notes, but not the warnings or conclusion."""
     remarks = list(notes(board))
-    tables = _fitted(category_rows(board), page().width, may_turn=board.category != CRITERION)
+    whole, by_criterion = category_rows(board), board.category == CRITERION
+    kept = whole[: 1 + _MOST_CRITERIA] if by_criterion else whole
+    tables = _fitted(kept, page().width, may_turn=not by_criterion)
     shown = tables[: 1 + _MOST_LINES // len(tables[0])] if tables else []
-    if len(shown) < len(tables):
+    if len(shown) < len(tables) or len(kept) < len(whole):
         remarks.append(
             "The table by category is cut short; -o page.html and --json have all of it."
         )
