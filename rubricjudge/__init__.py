@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rubricjudge.model.run import RunStopped
     from rubricjudge.model.task import Task
     from rubricjudge.model.verdict import Verdict
+    from rubricjudge.reports.saving import save_report
     from rubricjudge.runs.caches.export import export_cache
     from rubricjudge.runs.caches.merge import merge_cache
     from rubricjudge.runs.comparison import compare
@@ -47,6 +48,7 @@ else:
         "rank": "audit.ranking.leaderboard",
         "sample_tasks": "runs.sampling",
         "save_grades": "formats.grades",
+        "save_report": "reports.saving",
         "show": "runs.show.grades",
         "summarize": "scoring.tally",
     }
@@ -81,6 +83,7 @@ __all__ = [
     "rank",
     "sample_tasks",
     "save_grades",
+    "save_report",
     "show",
     "summarize",
 ]

@@ -25,7 +25,7 @@ is shown as a list of fields, give those as keyword arguments.
 JOBS = {
     "Grading": ("judging", "runs"),
     "Tasks, rubrics and grades": ("model",),
-    "Reading and writing files": ("formats",),
+    "Reading and writing files": ("formats", "reports", "runs.caches"),
     "Scores, comparisons and ranks": ("scoring", "runs.comparison", "audit.ranking"),
     "Drafting and checking rubrics": ("rubrics",),
     "Labels, audits and aligning": ("audit",),

@@ -12,7 +12,7 @@ from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Usage
-from rubricjudge.model.verdict import Verdict
+from rubricjudge.model.verdict import NOT_CACHED, Verdict
 from rubricjudge.reports.terminal.estimate import print_estimate
 from rubricjudge.reports.terminal.grades import print_corrected, print_grades, print_summary
 from rubricjudge.reports.terminal.layout import print_as_is
@@ -116,7 +116,7 @@ class Results:
         if summary.gates:
             code = explain_gates(summary.gates)
         # An offline run that lacks an answer has a stale cache, which a gate mustn't hide.
-        leave(Exit.INCOMPLETE if run_state and "not_cached" in summary.errors else code)
+        leave(Exit.INCOMPLETE if run_state and NOT_CACHED in summary.errors else code)
 
     def _print(
         self,
