@@ -61,6 +61,7 @@ def grades_page(grades: Sequence[Grade], source: str, by: str | None = None) -> 
             _failures("Tags", "Tag", grades, view, lambda each: sorted(set(each.tags))),
         ],
         data=view.data(),
+        texts=view.texts,
         has_tasks=True,
     )
 

@@ -40,6 +40,7 @@ def ladder_page(summary: LadderSummary, source: str, grades: Sequence[Grade] = (
         climbs=[(climb, story_of(climb)) for climb in summary.climbs],
         number=number,
         data=view.data() if grades else None,
+        texts=view.texts,
         has_tasks=bool(grades),
     )
 

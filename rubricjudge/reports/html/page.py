@@ -1,23 +1,40 @@
 """Self-contained pages that load nothing and run only their own script.
 
 A page NAME is `templates/NAME.html`, which extends `base.html`, with `NAME.css` and `NAME.js`.
+Every page also has `base` and `texts` (see `texts.py`) in its style and script.
 """
 
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
+
+from rubricjudge.reports.html.texts import Texts
 
 _PAGES = Path(__file__).with_name("templates")
 # With these escaped, no text can close the script element that holds it.
 _MARKUP = str.maketrans({"<": "\\u003c", ">": "\\u003e", "&": "\\u0026"})
 
 
-def render_page(name: str, *, data: object = None, **values: object) -> bytes:
-    """`values` reach the template, which escapes them; `data` reaches the script as `DATA`."""
+def render_page(
+    name: str,
+    *,
+    data: object = None,
+    texts: Texts | None = None,
+    extra: Sequence[str] = (),
+    **values: object,
+) -> bytes:
+    """`values` reach the template, which escapes them; `data` reaches the script as `DATA`.
+
+    `texts` holds what the script draws with `readable`. `extra` names more `.css` and `.js` files
+    in `templates`, which come after the page's own. All of a page's scripts share one scope.
+    """
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    style, script = _joined(name, "css"), _joined(name, "js")
+    own = [f"{stem}.{suffix}" for stem in ("base", "texts", name) for suffix in ("css", "js")]
+    style, script = (_joined([*own, *extra], suffix) for suffix in (".css", ".js"))
+    embedded = _embedded({"data": data, "texts": texts.stored if texts else []})
     policy = (
         f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
@@ -26,7 +43,7 @@ def render_page(name: str, *, data: object = None, **values: object) -> bytes:
         loader=FileSystemLoader(_PAGES), autoescape=True, undefined=StrictUndefined
     )
     page = environment.get_template(f"{name}.html").render(
-        style=style, script=script, policy=policy, data=_embedded(data), **values
+        style=style, script=script, policy=policy, data=embedded, **values
     )
     return page.encode(errors="backslashreplace")
 
@@ -36,8 +53,8 @@ def _embedded(data: object) -> str:
     return json.dumps(data, allow_nan=False, separators=(",", ":")).translate(_MARKUP)
 
 
-def _joined(name: str, suffix: str) -> str:
-    paths = (_PAGES / f"{stem}.{suffix}" for stem in ("base", name))
+def _joined(names: Sequence[str], suffix: str) -> str:
+    paths = (_PAGES / name for name in names if name.endswith(suffix))
     return "\n".join(path.read_text(encoding="utf-8") for path in paths)
 
 

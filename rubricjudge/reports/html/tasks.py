@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rubricjudge.display.text import counted, number, span
+from rubricjudge.model.chat.parts import as_text
 from rubricjudge.model.criterion import Criterion, in_full
 from rubricjudge.model.grade import (
     Grade,
@@ -15,25 +16,26 @@ from rubricjudge.model.grade import (
 )
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Evidence, Verdict
-from rubricjudge.reports.html.shown import as_text, shown_texts
+from rubricjudge.reports.html.shown import shown_context, shown_response
+from rubricjudge.reports.html.spans import Spans
+from rubricjudge.reports.html.texts import Texts
 from rubricjudge.scoring.rules import satisfied
 
-_KEPT_AT_EACH_END = 4000
 TONES = {True: "good", False: "bad", None: "unknown"}
 
 
 class TaskView:
-    """Grades, and named selections of them. Each text is stored once, and referred to by index."""
+    """Grades, and named selections of them. A page needs both `data()` and `texts`."""
 
     def __init__(self) -> None:
-        self._texts: dict[str, int] = {}
+        self.texts = Texts()
         self._tasks: list[dict[str, Any]] = []
         self._selections: list[dict[str, Any]] = []
 
     def add(self, grade: Grade, name: str | None = None, outcome: str | None = None) -> str:
         """Add a task, and return a link to it. `outcome` is shown in place of pass or fail."""
         task, pairs = grade.task, zip(grade.task.rubric, grade.verdicts, strict=True)
-        response = task.response or ""
+        response = Spans(task.response or "")
         self._tasks.append(
             {
                 "name": name or task.name,
@@ -44,9 +46,8 @@ class TaskView:
                 "expected": expectation(grade),
                 "lowest": grade.bounds[0] if has_score(grade) else 1,
                 "notice": " ".join(filter(None, [_notice(task), *grade.notes])),
-                "response": self._text(response),
-                "answerStart": _utf16(response, len(response) - len(task.final_answer)),
-                "context": [[title, self._passage(text)] for title, text in _context(task) if text],
+                "response": shown_response(self.texts, task),
+                "context": _context(self.texts, task),
                 "verdicts": [self._verdict(each, verdict, response) for each, verdict in pairs],
             }
         )
@@ -58,27 +59,16 @@ class TaskView:
         return f"#only-{len(self._selections)}"
 
     def data(self) -> dict[str, Any]:
-        return {"texts": list(self._texts), "tasks": self._tasks, "selections": self._selections}
+        return {"tasks": self._tasks, "selections": self._selections}
 
-    def _text(self, text: str) -> int:
-        return self._texts.setdefault(text, len(self._texts))
-
-    def _passage(self, text: str) -> dict[str, Any]:
-        """Cut the middle out of a long text, since a question usually comes after its context."""
-        left_out = len(text) - 2 * _KEPT_AT_EACH_END
-        if left_out < _KEPT_AT_EACH_END:
-            return {"parts": [self._text(text)]}
-        ends = text[:_KEPT_AT_EACH_END], text[-_KEPT_AT_EACH_END:]
-        return {"parts": [self._text(end) for end in ends], "leftOut": left_out}
-
-    def _verdict(self, criterion: Criterion, verdict: Verdict, response: str) -> dict[str, Any]:
+    def _verdict(self, criterion: Criterion, verdict: Verdict, response: Spans) -> dict[str, Any]:
         return {
-            "text": self._text(in_full(criterion)),
-            "traits": self._text(" · ".join(_traits(criterion))),
+            "text": self.texts.plain(in_full(criterion)),
+            "traits": self.texts.plain(" · ".join(_traits(criterion))),
             **self._answer(criterion, verdict, response),
         }
 
-    def _answer(self, criterion: Criterion, verdict: Verdict, response: str) -> dict[str, Any]:
+    def _answer(self, criterion: Criterion, verdict: Verdict, response: Spans) -> dict[str, Any]:
         error, applies = verdict.error, verdict.status != "not_applicable"
         optional = {
             "facts": " · ".join(_facts(criterion, verdict)),
@@ -91,7 +81,7 @@ class TaskView:
         return {
             "status": status_word(criterion, verdict) if applies else "n/a",  # fits the chip
             "tone": TONES[satisfied(criterion, verdict)] if applies else "",
-            "reason": self._text((verdict.reason or "").strip()),
+            "reason": self.texts.plain((verdict.reason or "").strip()),
             **{name: value for name, value in optional.items() if value},
         }
 
@@ -110,11 +100,12 @@ def _notice(task: Task) -> str:
     return "The answer is empty, so it fails and scores 0." if task.is_empty else ""
 
 
-def _context(task: Task) -> Iterator[tuple[str, str | None]]:
-    yield from shown_texts(task)
-    yield counted(len(task.files), "file"), "\n".join(task.files)
-    fields = task.metadata.items()
-    yield "Metadata", "\n".join(f"{k}: {as_text(v)}" for k, v in fields)
+def _context(texts: Texts, task: Task) -> list[tuple[str, int]]:
+    more = {
+        counted(len(task.files), "file"): "\n".join(task.files),
+        "Metadata": "\n".join(f"{key}: {as_text(value)}" for key, value in task.metadata.items()),
+    }
+    return shown_context(texts, task) + [(k, texts.plain(text)) for k, text in more.items() if text]
 
 
 def _traits(criterion: Criterion) -> Iterator[str]:
@@ -138,16 +129,9 @@ def _facts(criterion: Criterion, verdict: Verdict) -> Iterator[str]:
         yield f"by {verdict.judge}"
 
 
-def _quote(evidence: Evidence, response: str) -> dict[str, Any]:
+def _quote(evidence: Evidence, response: Spans) -> dict[str, Any]:
     start, end = evidence.start, evidence.end
     source = source_of(evidence)
-    if source is None and 0 <= start < end and response[start:end] == evidence.quote:
-        return {"start": _utf16(response, start), "end": _utf16(response, end)}
+    if source is None and 0 <= start < end and response.text[start:end] == evidence.quote:
+        return dict(zip(("start", "end"), response.between(start, end), strict=True))
     return {"text": evidence.quote, "file": source}
-
-
-def _utf16(text: str, offset: int) -> int:
-    """Convert an offset in code points, as Python counts, to UTF-16 units, as JavaScript does."""
-    return (
-        offset if text.isascii() else len(text[:offset].encode("utf-16-le", "surrogatepass")) // 2
-    )

@@ -61,6 +61,7 @@ def world_page(summary: WorldSummary, source: str) -> bytes:
         ],
         timelines=timelines,
         data=view.data(),
+        texts=view.texts,
         has_tasks=True,
     )
 

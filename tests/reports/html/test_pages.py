@@ -151,8 +151,8 @@ def test_evidence_is_marked_by_code_point_even_where_it_overlaps(show):
     verdicts = [quoting("c1", "take two"), quoting("c2", "two tablets", elsewhere)]
     task = Task(id="t", response=response, rubric=["One", "Two"])
     page = show([make_grade(task, verdicts)], at="#task-1")
-    assert page.inner_text("#response") == response
-    assert page.inner_text(".trace") == "<think>😀</think>"
+    assert page.inner_text("#response > p") == "😀😀 take two tablets daily"
+    assert page.text_content(".thinking p") == "<think>😀</think>"
     assert page.locator("mark").all_text_contents() == ["take ", "two", " tablets"]
     page.get_by_role("button", name="two tablets").press("Enter")
     assert page.locator("mark.chosen").all_text_contents() == ["two", " tablets"]
@@ -192,14 +192,13 @@ def test_every_text_of_a_grade_stays_text(show):
     assert odd("m") in page.title()
 
 
-def test_a_shared_context_is_stored_once_and_shortened_openly(show):
+def test_a_shared_context_is_stored_once(show):
     context = "Opening words. " + "filler " * 10_000
     page = show(
         [graded(f"t{n}", (1, 1), prompt=f"{context}Ask {n}?") for n in range(3)], at="#tasks"
     )
     assert Path("report.html").read_text().count("Opening words.") == 1
-    assert "62,021 characters are left out" in page.text_content("#task")
-    assert "Ask 0?" in page.text_content("#task")
+    assert f"{context}Ask 0?" in page.text_content("#task")
 
 
 @pytest.fixture
@@ -290,7 +289,9 @@ def test_an_obligation_that_did_not_arise_is_no_failed_task(cli, fake):
     run_example(cli, fake, "world", "pump.yaml")
     assert cli("report", "run").code == 0
     data = re.search(r'id="data"[^>]*>(.*?)</script>', Path("report.html").read_text("utf-8"))
-    triggers = [task for task in json.loads(data[1])["tasks"] if ": obligation, " in task["name"]]
+    triggers = [
+        task for task in json.loads(data[1])["data"]["tasks"] if ": obligation, " in task["name"]
+    ]
     assert {(task["outcome"], task["oneShort"]) for task in triggers} == {("did not arise", False)}
 
 

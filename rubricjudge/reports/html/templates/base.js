@@ -1,6 +1,6 @@
 "use strict";
 
-const DATA = JSON.parse(document.getElementById("data").textContent);
+const { data: DATA, texts: TEXTS } = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 
 // Strings become text nodes. The page's policy forbids parsing any string as HTML.

@@ -2,9 +2,8 @@
 
 const ROWS_AT_ONCE = 100;
 const OUTCOME_TONES = { pass: "good", fail: "bad", unsettled: "unknown" };
-const state = { found: [], open: null, lowered: null };
+const state = { found: [], open: null };
 
-const textOf = (place) => DATA.texts[place];
 const chip = (word, tone) => element("span", { className: `chip ${tone}` }, word);
 const prose = (text, more = "") => element("p", { className: `text ${more}` }, text);
 const outcomeChip = (task) => chip(task.outcome, OUTCOME_TONES[task.outcome] ?? "");
@@ -17,14 +16,13 @@ function folded(title, children, open = false) {
 // Finding tasks
 
 function matcher(query) {
-  state.lowered ??= DATA.texts.map((text) => text.toLowerCase());
-  const hits = state.lowered.map((text) => text.includes(query));
+  const holds = searcher(query);
   const has = (text) => text?.toLowerCase().includes(query);
   return (task) =>
     has(task.name) ||
-    hits[task.response] ||
-    task.verdicts.some((v) => hits[v.text] || hits[v.reason] || hits[v.traits] || has(v.error)) ||
-    task.context.some(([, passage]) => passage.parts.some((part) => hits[part]));
+    holds(task.response) ||
+    task.verdicts.some((v) => [v.text, v.reason, v.traits].some(holds) || has(v.error)) ||
+    task.context.some(([, text]) => holds(text));
 }
 
 function find() {
@@ -95,42 +93,16 @@ function openTask(task) {
 }
 
 function reading(task) {
-  const parts = task.notice ? [prose(task.notice, "banner")] : [];
-  if (task.answerStart) parts.push(prose("The thinking, in italics, was not judged.", "note"));
-  if (textOf(task.response)) parts.push(markedResponse(task));
-  for (const [title, { parts: places, leftOut }] of task.context) {
-    const texts = places.map((place) => prose(textOf(place)));
-    const gap = `${counted(leftOut ?? 0, "character")} are left out of this page here.`;
-    if (leftOut) texts.splice(1, 0, prose(gap, "banner"));
-    const isOpen = title.startsWith("Prompt") && textOf(places[0]).length < 600;
-    parts.push(folded(leftOut ? `${title} (shortened)` : title, texts, isOpen));
-  }
-  return parts;
+  const marks = task.verdicts.flatMap(quotesOf).filter((quote) => quote.end);
+  return [
+    ...(task.notice ? [prose(task.notice, "banner")] : []),
+    readable(task.response, { marks, id: "response", tabIndex: 0 }),
+    ...task.context.map(([title, text]) => folded(title, [readable(text)], title === "Prompt")),
+  ];
 }
 
 const quotesOf = (verdict) => [...(verdict.quotes ?? []), ...(verdict.votes ?? []).flatMap(quotesOf)];
-
-// Quotes may overlap, so the text is cut wherever any of them starts or ends.
-function markedResponse(task) {
-  const text = textOf(task.response);
-  const quotes = task.verdicts.flatMap(quotesOf).filter((quote) => quote.end);
-  const ends = quotes.flatMap((quote) => [quote.start, quote.end]);
-  const cuts = [...new Set([0, task.answerStart, ...ends, text.length])].sort((a, b) => a - b);
-  const pieces = cuts.slice(1).map((end, position) => {
-    const start = cuts[position];
-    const covering = quotes.filter((quote) => quote.start <= start && end <= quote.end);
-    const properties = { className: end <= task.answerStart ? "trace" : "", covering };
-    return element(covering.length ? "mark" : "span", properties, text.slice(start, end));
-  });
-  return element("p", { id: "response", className: "text", tabIndex: 0 }, ...pieces);
-}
-
-function pointAt(quote) {
-  for (const mark of byId("response").querySelectorAll("mark")) {
-    mark.classList.toggle("chosen", mark.covering.includes(quote));
-  }
-  byId("response").querySelector(".chosen").scrollIntoView({ block: "nearest" });
-}
+const pointAt = (quote) => byId("response").pointAt(quote);
 
 function quoteEntry(quote, task) {
   if (!quote.end) {
@@ -145,7 +117,7 @@ function quoteEntry(quote, task) {
 // A vote is a verdict with no criterion of its own.
 function verdictEntry(verdict, task) {
   const { votes, steps } = verdict;
-  const facts = [textOf(verdict.traits), verdict.facts].filter(Boolean).join(" · ");
+  const facts = ["traits" in verdict && textOf(verdict.traits), verdict.facts].filter(Boolean).join(" · ");
   const reason = textOf(verdict.reason);
   const step = ([tool, given, result]) => prose(`${tool} ${given}\n${result}`, "step long");
   const parts = [
