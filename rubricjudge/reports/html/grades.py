@@ -9,30 +9,12 @@ from typing import Any
 from rubricjudge.display.text import counted, dollars, number
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade, has_score, outcome_word
+from rubricjudge.reports.html.groups import group_table, summaries
 from rubricjudge.reports.html.page import render_page
-from rubricjudge.reports.html.parts import (
-    KEY,
-    Row,
-    Scale,
-    Table,
-    Tile,
-    figure_tile,
-    listing,
-    percent,
-)
-from rubricjudge.reports.html.tasks import TaskView, only_failure
-from rubricjudge.scoring.grouping import NO_GROUP, criteria_by, group_names, telling_keys
+from rubricjudge.reports.html.parts import Row, Table, Tile, figure_tile, listing, percent
+from rubricjudge.reports.html.tasks import TASK_FILES, TaskView, only_failure
 from rubricjudge.scoring.rules import satisfied
-from rubricjudge.scoring.summary import (
-    Summary,
-    detail_rows,
-    group_rows,
-    has_figures,
-    label,
-    metrics,
-    notes,
-)
-from rubricjudge.scoring.tally import summarize
+from rubricjudge.scoring.summary import Summary, detail_rows, has_figures, label, metrics, notes
 
 _MOST_ROWS = 10
 _TENTHS = [f"{tenth / 10:g}" for tenth in range(11)]
@@ -40,10 +22,16 @@ _NEGATIVE, _UNKNOWN, _NONE = "< 0", "unknown", "n/a"
 
 
 def grades_page(grades: Sequence[Grade], source: str, by: str | None = None) -> bytes:
-    summary = summarize(grades, by=by or _telling_key(grades))
+    summary, *by_other_fields = summaries(grades, by)
     view = TaskView()
     links = [view.add(grade) for grade in grades]
     judges = dict.fromkeys(str(grade.judge["model"]) for grade in grades if "model" in grade.judge)
+    # In this order, which numbers the links: see `TaskView.reserve`.
+    first_groups = group_table(summary, grades, view)
+    histogram = _histogram(grades, view)
+    criteria = _failures("Criteria", "Criterion", grades, view, lambda each: [_worded(each)])
+    tags = _failures("Tags", "Tag", grades, view, lambda each: sorted(set(each.tags)))
+    groups = [first_groups, *(group_table(each, grades, view) for each in by_other_fields)]
     return render_page(
         "report",
         kind="grades",
@@ -52,25 +40,19 @@ def grades_page(grades: Sequence[Grade], source: str, by: str | None = None) -> 
         tiles=_tiles(summary, grades),
         notes=list(notes(summary)),
         warnings=_warnings(summary, grades),
-        groups=_groups(summary, grades, view),
-        histogram=_histogram(grades, view),
+        groups=[table for table in groups if table],
+        histogram=histogram,
         tables=[
             listing("Errors and cost", detail_rows(summary)),
-            _failures("Criteria", "Criterion", grades, view, lambda each: [_worded(each)]),
+            criteria,
             _one_short(grades, links),
-            _failures("Tags", "Tag", grades, view, lambda each: sorted(set(each.tags))),
+            tags,
         ],
         data=view.data(),
         texts=view.texts,
+        extra=TASK_FILES,
         has_tasks=True,
     )
-
-
-def _telling_key(grades: Sequence[Grade]) -> str | None:
-    """The key that splits the grades into the fewest groups. None if they name their own key."""
-    if any(grade.scoring.by for grade in grades):
-        return None
-    return next(iter(telling_keys([grade.task for grade in grades])), None)
 
 
 def _tiles(summary: Summary, grades: Sequence[Grade]) -> list[Tile]:
@@ -95,25 +77,6 @@ def _warnings(summary: Summary, grades: Sequence[Grade]) -> list[str]:
     if len(judges := {json.dumps(each.judge, sort_keys=True, default=str) for each in grades}) > 1:
         warnings.append(f"The figures mix the grades of {len(judges):,} judges or settings.")
     return warnings
-
-
-def _groups(summary: Summary, grades: Sequence[Grade], view: TaskView) -> Table | None:
-    by, metric = summary.by, summary.headline
-    if by is None:
-        return None
-    members = defaultdict(list)
-    for position, grade in enumerate(grades):
-        names = criteria_by(grade, by) or (by != "tag" and group_names(grade.task, by))
-        for name in names or [NO_GROUP]:
-            members[name].append(position)
-    scale = Scale.holding(getattr(group, metric) for group in summary.groups.values())
-    header, *cells = group_rows(summary, [metric])
-    rows = [
-        Row(row, scale.dot(getattr(group, metric)), link=view.select(by, name, members[name]))
-        for row, (name, group) in zip(cells, summary.groups.items(), strict=True)
-    ]
-    axis = number(scale.low, metric), number(scale.high, metric)
-    return Table(f"{label(summary, metric)} by group", header, rows, axis, KEY)
 
 
 def _histogram(grades: Sequence[Grade], view: TaskView) -> list[dict[str, Any]]:
@@ -153,25 +116,31 @@ def _failures(
     view: TaskView,
     names_of: Callable[[Criterion], Iterable[str]],
 ) -> Table:
+    """It leaves out what only one task has, which could say no more than "1 of 1"."""
     failed: defaultdict[str, list[int]] = defaultdict(list)
-    known: Counter[str] = Counter()
+    known: defaultdict[str, list[str]] = defaultdict(list)
     for position, grade in enumerate(grades):
         for criterion, verdict in zip(grade.task.rubric, grade.verdicts, strict=True):
             held = None if verdict.status == "not_applicable" else satisfied(criterion, verdict)
             for name in () if held is None else names_of(criterion):
-                known[name] += 1
+                known[name].append(grade.id)
                 if not held:
                     failed[name].append(position)
-    worst = sorted(failed, key=lambda name: (-len(failed[name]), known[name]))[:_MOST_ROWS]
+    kind = f"Fails the {noun.lower()}"
+    worst = sorted(failed, key=lambda name: (-len(failed[name]), len(known[name])))
+    for name in worst[:_MOST_ROWS]:
+        view.reserve(kind, name, failed[name])
+    worst = [name for name in worst if len(set(known[name])) > 1]
     rows = []
-    for name in worst:
-        count = len(failed[name])
-        share = number(count / known[name], "pass_rate")
+    for name in worst[:_MOST_ROWS]:
+        count, of = len(failed[name]), len(known[name])
+        cells = [name, f"{count:,} of {of:,}", number(count / of, "pass_rate")]
         bars = [("bad", percent(count, len(failed[worst[0]])))]
-        link = view.select(f"Fails the {noun.lower()}", name, failed[name])
-        rows.append(Row([name, f"{count:,} of {known[name]:,}", share], bars=bars, link=link))
+        rows.append(Row(cells, bars=bars, link=view.select(kind, name, failed[name])))
     note = "Of the known verdicts. An incurred penalty is a failure."
-    note += f" {len(failed) - len(worst):,} more fail." if len(failed) > len(worst) else ""
+    note += f" {len(worst) - len(rows):,} more fail." if len(worst) > len(rows) else ""
+    if alone := len(failed) - len(worst):
+        note += f" Left out: {alone:,} that only one task has."
     return Table(f"{title} that fail most", [noun, "Failed", "Share"], rows, ("", ""), note)
 
 

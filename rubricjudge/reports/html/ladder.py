@@ -6,7 +6,7 @@ from rubricjudge.display.text import counted, number
 from rubricjudge.model.grade import Grade
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import Row, Table, columns, figure_tile, listing, percent
-from rubricjudge.reports.html.tasks import TaskView
+from rubricjudge.reports.html.tasks import TASK_FILES, TaskView
 from rubricjudge.reports.terminal.ladder import (
     FIGURE_LABELS,
     detail_rows,
@@ -41,6 +41,7 @@ def ladder_page(summary: LadderSummary, source: str, grades: Sequence[Grade] = (
         number=number,
         data=view.data() if grades else None,
         texts=view.texts,
+        extra=TASK_FILES if grades else (),
         has_tasks=bool(grades),
     )
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import count
 
-from rubricjudge.model.chat.parts import Message, as_text
+from rubricjudge.model.chat.parts import Message, as_text, own_fields
 from rubricjudge.model.chat.shapes import is_dialogue, read_messages
 from rubricjudge.model.chat.transcript import Entry, _entries, entries
 from rubricjudge.model.errors import InputError
@@ -58,15 +58,20 @@ def shown_texts(task: Task) -> Iterator[tuple[str, str | None]]:
 
 
 def _messages_in(text: str) -> list[Message]:
-    """The messages of a text that is a JSON list of them, or a line each, as format 1 stored."""
+    """The messages of a text that is a JSON list of them, or a line each, as format 1 stored.
+
+    There are none if a transcript would hide thinking, or fields of the writer's own.
+    """
     if not text.startswith(("[", "{")):
         return []
     lines = text.strip().replace("\n", ",")
     try:
         items = json.loads(text if text.startswith("[") else f"[{lines}]")
-        return read_messages(items) if is_dialogue(items) else []
+        messages = read_messages(items) if is_dialogue(items) else []
     except (ValueError, RecursionError, InputError):
         return []
+    hides = any("left_out" in message for message in messages)
+    return [] if not messages or hides or any(map(own_fields, items)) else messages
 
 
 def _conversation(texts: Texts, messages: Sequence[Message]) -> int:

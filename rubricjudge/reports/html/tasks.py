@@ -1,10 +1,13 @@
-"""The data behind a page's Tasks view, which `templates/report.js` draws on demand."""
+"""The data behind a page's Tasks view, which the scripts in `TASK_FILES` draw on demand."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from rubricjudge.display.text import counted, number, span
 from rubricjudge.model.chat.parts import as_text
+from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.criterion import Criterion, in_full
 from rubricjudge.model.grade import (
     Grade,
@@ -21,7 +24,9 @@ from rubricjudge.reports.html.spans import Spans
 from rubricjudge.reports.html.texts import Texts
 from rubricjudge.scoring.rules import satisfied
 
+TASK_FILES = ("task.js", "finder.js", "address.js", "tasks.css")
 TONES = {True: "good", False: "bad", None: "unknown"}
+_ENDING = 300  # characters
 
 
 class TaskView:
@@ -30,15 +35,18 @@ class TaskView:
     def __init__(self) -> None:
         self.texts = Texts()
         self._tasks: list[dict[str, Any]] = []
-        self._selections: list[dict[str, Any]] = []
+        self._selections: dict[tuple[str, str], dict[str, Any]] = {}
+        self._seen: Counter[tuple[str, int | None]] = Counter()
 
     def add(self, grade: Grade, name: str | None = None, outcome: str | None = None) -> str:
         """Add a task, and return a link to it. `outcome` is shown in place of pass or fail."""
         task, pairs = grade.task, zip(grade.task.rubric, grade.verdicts, strict=True)
         response = Spans(task.response or "")
+        link = self._link(name, None) if name else self._link(task.id, task.sample)
         self._tasks.append(
             {
                 "name": name or task.name,
+                "link": link,
                 "outcome": outcome or outcome_word(grade),
                 "oneShort": not outcome and only_failure(grade) is not None,
                 "errors": any(verdict.status == "error" for verdict in grade.verdicts),
@@ -48,23 +56,45 @@ class TaskView:
                 "notice": " ".join(filter(None, [_notice(task), *grade.notes])),
                 "response": shown_response(self.texts, task),
                 "context": _context(self.texts, task),
+                "promptEnding": self.texts.plain(_ending(task)),
                 "verdicts": [self._verdict(each, verdict, response) for each, verdict in pairs],
             }
         )
-        return f"#task-{len(self._tasks)}"
+        return link
 
     def select(self, kind: str, label: str, positions: Iterable[int]) -> str:
-        """Returns a link that lists only these tasks."""
-        self._selections.append({"kind": kind, "label": label, "tasks": sorted(set(positions))})
-        return f"#only-{len(self._selections)}"
+        """Offer a choice of only these tasks, and return a link to it."""
+        selection = self.reserve(kind, label, positions)
+        selection["offered"] = True
+        return f"#only-{selection['number']}"
+
+    def reserve(self, kind: str, label: str, positions: Iterable[int]) -> dict[str, Any]:
+        """Number a selection without offering it.
+
+        People keep links such as `#only-3`. So the numbers follow the order of these calls, which
+        must not change when the page shows its rows in another order, or leaves some out.
+        """
+        number, tasks = len(self._selections) + 1, sorted(set(positions))
+        selection = {"number": number, "kind": kind, "label": label, "tasks": tasks}
+        return self._selections.setdefault((kind, label), selection)
 
     def data(self) -> dict[str, Any]:
-        return {"tasks": self._tasks, "selections": self._selections}
+        return {"tasks": self._tasks, "selections": list(self._selections.values())}
+
+    def _link(self, id: str, sample: int | None) -> str:
+        """`#id=a&sample=1`, with `&repeat=2` on the second grade that has both the same."""
+        self._seen[id, sample] += 1
+        repeat = self._seen[id, sample]
+        fields = {"id": id, "sample": sample, "repeat": repeat if repeat > 1 else None}
+        given = {key: value for key, value in fields.items() if value is not None}
+        return "#" + urlencode(given, errors="surrogatepass", quote_via=quote)
 
     def _verdict(self, criterion: Criterion, verdict: Verdict, response: Spans) -> dict[str, Any]:
         return {
             "text": self.texts.plain(in_full(criterion)),
             "traits": self.texts.plain(" · ".join(_traits(criterion))),
+            **({"penalty": True} if criterion.weight < 0 else {}),
+            **({} if criterion.required else {"optional": True}),
             **self._answer(criterion, verdict, response),
         }
 
@@ -106,6 +136,13 @@ def _context(texts: Texts, task: Task) -> list[tuple[str, int]]:
         "Metadata": "\n".join(f"{key}: {as_text(value)}" for key, value in task.metadata.items()),
     }
     return shown_context(texts, task) + [(k, texts.plain(text)) for k, text in more.items() if text]
+
+
+def _ending(task: Task) -> str:
+    """The end of the prompt, to show while it is folded, since a question follows its context."""
+    text = "".join(entry.text for entry in entries(task.prompt)[-1:]).strip()
+    ending = "\n".join(text[-_ENDING:].split("\n")[-4:]).lstrip()
+    return text if ending == text else f"… {ending}"
 
 
 def _traits(criterion: Criterion) -> Iterator[str]:

@@ -18,6 +18,7 @@ In the page's script:
                         an element that shows it, with a "Raw text" button if that differs. `title`
                         is a node to put beside the button, `marks` are [{start, end, className}]
                         in UTF-16 units, and `properties` (`id`, `tabIndex`) go to the text's box.
+                        That box's `pointAt(mark)` scrolls to a mark.
     searcher(query)     a function of a number: whether that text holds the lower-case query
 
 A stored text is a string, or an object with a `text` or its `parts` (strings, and numbers of other
@@ -36,7 +37,7 @@ Since a tree only points into its text, no text is stored twice, and evidence ca
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rubricjudge.reports.html.markdown import markdown_tree
@@ -44,13 +45,13 @@ from rubricjudge.reports.html.spans import Spans, Tree
 
 _PART = 2000  # characters in a part of a long text, on average
 _LONG = 4 * _PART
-# A blank line before an unindented one starts a Markdown block, unless it is in fenced code.
-_BLOCK_START = re.compile(
-    r"^[ \t]*(?P<fence>`{3,}|~{3,})[^`\n]*\n(?s:.*?)(?:^[ \t]*(?P=fence)[`~]*[ \t\r]*$|\Z)"
-    r"|(?P<cut>\n\r?\n)(?=\S)",
-    re.MULTILINE,
+# It starts with a line break and not `^`, which makes it many times faster to search for.
+_FENCE_OR_BLANK_LINE = re.compile(
+    r"\n(?:[ \t]*(?P<fence>`{3,}|~{3,})[^`\n]*(?=\n).*?(?:\n[ \t]*(?P=fence)[`~]*[ \t\r]*(?=\n)|\Z)"
+    r"|\r?(?=\n\S))",
+    re.DOTALL,
 )
-_SENTENCE_START = re.compile(r"(?P<cut>\n|\. |。)")
+_SENTENCE_END = re.compile(r"\n|\. |。")
 
 
 class Texts:
@@ -66,16 +67,20 @@ class Texts:
 
     def markdown(self, text: str) -> int:
         """A long text is kept in parts, so that texts which share a document share its parts."""
-        if is_json(text):
-            return self.drawn("code", text, lambda: [["pre.wrapped", _whole(text)]])
+        if _is_json(text):
+            return self.output(text)
         if len(text) <= _LONG:
             return self._blocks(text)
-        parts: list[int | str] = [self._blocks(part) for part in _parts(text, _BLOCK_START)]
+        parts: list[int | str] = [self._blocks(part) for part in _parts(text, _block_starts(text))]
         return self.joined(parts, list(range(len(parts))))
 
     def output(self, text: str) -> int:
         """What a program wrote: in fixed width, and indented if it is JSON."""
-        return self.drawn("output", text, lambda: [["pre.wrapped", as_output(text, _whole(text))]])
+
+        def tree() -> Tree:
+            return [["pre.wrapped", as_output(text, Spans(text).between(0, len(text)))]]
+
+        return self.drawn("output", text, tree)
 
     def joined(self, parts: Sequence[int | str], tree: Tree) -> int:
         """A text that is its `parts` end to end."""
@@ -103,7 +108,7 @@ class Texts:
         return self._numbers[kind, text]
 
 
-def is_json(text: str) -> bool:
+def _is_json(text: str) -> bool:
     try:
         return text.lstrip().startswith(("{", "[")) and bool(json.loads(text))
     except (ValueError, RecursionError):
@@ -112,27 +117,32 @@ def is_json(text: str) -> bool:
 
 def as_output(text: str, span: list[int]) -> Tree:
     """The node for a program's output. JSON that is short, or indented already, stays as it is."""
-    return ["json", *span] if len(text) > 60 and "\n" not in text and is_json(text) else span
+    return ["json", *span] if len(text) > 60 and "\n" not in text and _is_json(text) else span
 
 
-def _whole(text: str) -> list[int]:
-    return Spans(text).between(0, len(text))
+def _block_starts(text: str) -> Iterator[int]:
+    """An unindented line after a blank one starts a Markdown block, unless it is in fenced code."""
+    # The added line break lets a fence open the text, and moves each end on to the block's start.
+    found = _FENCE_OR_BLANK_LINE.finditer("\n" + text)
+    return (each.end() for each in found if not each["fence"])
 
 
 def _pieces(text: str) -> Iterator[str]:
-    for part in _parts(text, _SENTENCE_START):
+    for part in _parts(text, (found.end() for found in _SENTENCE_END.finditer(text))):
         step = _PART if len(part) > _LONG else _LONG
         yield from (part[start : start + step] for start in range(0, len(part), step))
 
 
-def _parts(text: str, boundary: re.Pattern[str]) -> Iterator[str]:
+def _parts(text: str, boundaries: Iterable[int]) -> Iterator[str]:
     """Content-defined chunking: a cut depends only on the stretch of text just before it.
 
-    So a document is cut at the same places whatever comes before or after it.
+    So a document is cut at the same places whatever comes before or after it. No part runs on much
+    past twice the average, which bounds what is stored again where two texts begin to differ.
     """
     start = previous = 0
-    for cut in (found.end() for found in boundary.finditer(text) if found["cut"]):
-        if zlib.crc32(text[previous:cut].encode(errors="replace")) % _PART < cut - previous:
+    for cut in boundaries:
+        is_chosen = zlib.crc32(text[previous:cut].encode(errors="replace")) % _PART < cut - previous
+        if is_chosen or cut - start > 2 * _PART:
             yield text[start:cut]
             start = cut
         previous = cut

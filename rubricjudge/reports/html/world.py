@@ -10,7 +10,7 @@ from rubricjudge.display.text import counted, span
 from rubricjudge.model.grade import has_score, outcome_word
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import KEY, Row, Scale, Table, figure_tile, listing
-from rubricjudge.reports.html.tasks import TaskView
+from rubricjudge.reports.html.tasks import TASK_FILES, TaskView
 from rubricjudge.reports.terminal.world import FIGURE_LABELS, figure_rows, notes_on
 from rubricjudge.scoring.summary import usage_text
 from rubricjudge.sequences.worlds.results import Figures, Judgement, WorldRun, WorldSummary
@@ -62,6 +62,7 @@ def world_page(summary: WorldSummary, source: str) -> bytes:
         timelines=timelines,
         data=view.data(),
         texts=view.texts,
+        extra=TASK_FILES,
         has_tasks=True,
     )
 

@@ -23,10 +23,12 @@ const { readable, textOf, lengthOf, searcher } = (() => {
     function look(number) {
       const { parts } = TEXTS[number];
       if (!parts) return (lowered[number] ??= textOf(number).toLowerCase()).includes(query);
-      const texts = parts.filter((part) => !isString(part));
-      const joint = (part, at) =>
-        textOf(texts[at]).slice(-query.length) + textOf(part).slice(0, query.length);
-      return texts.some(holds) || texts.slice(1).map(joint).some(has);
+      const isText = (part) => typeof part === "number";
+      const across = (one, next) =>
+        has(textOf(one).slice(-query.length) + textOf(next).slice(0, query.length));
+      return parts.some(
+        (part, at) => isText(part) && (holds(part) || (isText(parts[at + 1]) && across(part, parts[at + 1]))),
+      );
     }
     function holds(number) {
       if (!found.has(number)) found.set(number, look(number));
@@ -85,7 +87,10 @@ const { readable, textOf, lengthOf, searcher } = (() => {
     made.classList.add(...classes);
     if (rest[0]?.value !== undefined) made.value = rest.shift().value;
     if (["p", "ul", "ol", "blockquote"].includes(tag)) made.dir = "auto";
-    return [filled(made, rest.flatMap((child) => drawNode(child, source)))];
+    filled(made, rest.flatMap((child) => drawNode(child, source)));
+    // Or a wide table would squeeze a sentence to a word a line.
+    if (tag === "td" && made.textContent.length > 24) made.classList.add("wordy");
+    return [made];
   }
 
   function draw(number, marks, offset, isRaw = false) {
@@ -104,7 +109,8 @@ const { readable, textOf, lengthOf, searcher } = (() => {
   }
 
   function readable(number, { title = "", marks = [], ...properties } = {}) {
-    const box = element("div", { ...properties, className: "readable" });
+    const box = element("div", properties);
+    box.classList.add("readable");
     const button = element("button", { className: "show-raw", type: "button" }, "Raw text");
     let isRaw = false;
     function show(raw) {
