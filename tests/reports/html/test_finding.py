@@ -123,7 +123,7 @@ def test_a_link_that_leads_nowhere_says_so(show):
     assert opened(page) == "fine"
 
 
-def test_numbered_links_open_what_they_did_in_the_release(show):
+def test_numbered_links_keep_their_meaning(show):
     lone = graded("lone", [0], ["Rhymes"], metadata={"area": "b"})
     page = show([*mixed(), lone], at="#task-2")
     assert page.inner_text("#response") == "A rude reply"

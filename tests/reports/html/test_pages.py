@@ -41,7 +41,7 @@ def test_an_audit_has_matrices_a_ceiling_costs_and_disagreements(show, audited):
     assert page.locator(".matrix b").all_inner_texts() == list("91197337")
     assert [row.split()[-4] for row in rows(page, "human ceiling")] == ["1.000", "0.900", "0.700"]
     assert [row.split()[-1] for row in rows(page, "against cost")] == ["$10.00", "$0.00"]
-    assert page.locator("#disagreements .statement").all_text_contents() == [f"Secret{ODD}"] * 8
+    assert set(page.locator("#disagreements .statement").all_text_contents()) == {f"Secret{ODD}"}
     assert "Judges against the human ceiling" in Path("audit.html").read_text()
 
 

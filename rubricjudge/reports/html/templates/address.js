@@ -36,7 +36,8 @@ function sayNotFound(what) {
   state.open = null;
   markOpenRow();
   const message = `Not found: this report has no ${what}. Choose a task from the list.`;
-  byId("task").replaceChildren(element("p", { className: "banner text", role: "alert" }, message));
+  const banner = element("p", { className: "banner text", role: "alert" }, message);
+  byId("task").replaceChildren(listButton(), banner);
 }
 
 function openLinked(task, what) {

@@ -18,15 +18,15 @@ const EVIDENCE = {
 };
 
 const outcomeChip = (task) => chip(task.outcome, OUTCOME_TONES[task.outcome] ?? "");
+const listButton = () => element("button", { id: "to-list", onclick: () => scrollTo(0, 0) }, "↑ List");
 
 function taskParts(task) {
   const scores = [`score ${task.score}`, task.expected].filter(Boolean).join(" · ");
   const score = element("span", { className: "note" }, scores);
   const marks = task.verdicts.flatMap((verdict) => marksOf(verdict, verdict.penalty));
   const sections = verdictSections(task);
-  const onclick = () => scrollTo(0, 0);
   return [
-    element("button", { id: "to-list", onclick }, "↑ List"),
+    listButton(),
     element("h2", {}, element("bdi", {}, task.name), outcomeChip(task), score),
     element("p", { id: "to-verdicts" }, ...sections.map(sectionButton)),
     element(
