@@ -1,9 +1,13 @@
-"""The data behind a page's Tasks view, which `templates/report.js` draws on demand."""
+"""The data behind a page's Tasks view, which the scripts in `TASK_FILES` draw on demand."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from rubricjudge.display.text import counted, number, span
+from rubricjudge.model.chat.parts import as_text
+from rubricjudge.model.chat.transcript import entries
 from rubricjudge.model.criterion import Criterion, in_full
 from rubricjudge.model.grade import (
     Grade,
@@ -15,28 +19,34 @@ from rubricjudge.model.grade import (
 )
 from rubricjudge.model.task import Task
 from rubricjudge.model.verdict import Evidence, Verdict
-from rubricjudge.reports.html.shown import as_text, shown_texts
+from rubricjudge.reports.html.shown import shown_context, shown_response
+from rubricjudge.reports.html.spans import Spans
+from rubricjudge.reports.html.texts import Texts
 from rubricjudge.scoring.rules import satisfied
 
-_KEPT_AT_EACH_END = 4000
+TASK_FILES = ("task.js", "finder.js", "address.js", "tasks.css")
 TONES = {True: "good", False: "bad", None: "unknown"}
+_ENDING = 300  # characters
 
 
 class TaskView:
-    """Grades, and named selections of them. Each text is stored once, and referred to by index."""
+    """Grades, and named selections of them. A page needs both `data()` and `texts`."""
 
     def __init__(self) -> None:
-        self._texts: dict[str, int] = {}
+        self.texts = Texts()
         self._tasks: list[dict[str, Any]] = []
-        self._selections: list[dict[str, Any]] = []
+        self._selections: dict[tuple[str, str], dict[str, Any]] = {}
+        self._seen: Counter[tuple[str, int | None]] = Counter()
 
     def add(self, grade: Grade, name: str | None = None, outcome: str | None = None) -> str:
         """Add a task, and return a link to it. `outcome` is shown in place of pass or fail."""
         task, pairs = grade.task, zip(grade.task.rubric, grade.verdicts, strict=True)
-        response = task.response or ""
+        response = Spans(task.response or "")
+        link = self._link(name, None) if name else self._link(task.id, task.sample)
         self._tasks.append(
             {
                 "name": name or task.name,
+                "link": link,
                 "outcome": outcome or outcome_word(grade),
                 "oneShort": not outcome and only_failure(grade) is not None,
                 "errors": any(verdict.status == "error" for verdict in grade.verdicts),
@@ -44,41 +54,51 @@ class TaskView:
                 "expected": expectation(grade),
                 "lowest": grade.bounds[0] if has_score(grade) else 1,
                 "notice": " ".join(filter(None, [_notice(task), *grade.notes])),
-                "response": self._text(response),
-                "answerStart": _utf16(response, len(response) - len(task.final_answer)),
-                "context": [[title, self._passage(text)] for title, text in _context(task) if text],
+                "response": shown_response(self.texts, task),
+                "context": _context(self.texts, task),
+                "promptEnding": self.texts.plain(_ending(task)),
                 "verdicts": [self._verdict(each, verdict, response) for each, verdict in pairs],
             }
         )
-        return f"#task-{len(self._tasks)}"
+        return link
 
     def select(self, kind: str, label: str, positions: Iterable[int]) -> str:
-        """Returns a link that lists only these tasks."""
-        self._selections.append({"kind": kind, "label": label, "tasks": sorted(set(positions))})
-        return f"#only-{len(self._selections)}"
+        """Offer a choice of only these tasks, and return a link to it."""
+        selection = self.reserve(kind, label, positions)
+        selection["offered"] = True
+        return f"#only-{selection['number']}"
+
+    def reserve(self, kind: str, label: str, positions: Iterable[int]) -> dict[str, Any]:
+        """Number a selection without offering it.
+
+        People keep links such as `#only-3`. So the numbers follow the order of these calls, which
+        must not change when the page shows its rows in another order, or leaves some out.
+        """
+        number, tasks = len(self._selections) + 1, sorted(set(positions))
+        selection = {"number": number, "kind": kind, "label": label, "tasks": tasks}
+        return self._selections.setdefault((kind, label), selection)
 
     def data(self) -> dict[str, Any]:
-        return {"texts": list(self._texts), "tasks": self._tasks, "selections": self._selections}
+        return {"tasks": self._tasks, "selections": list(self._selections.values())}
 
-    def _text(self, text: str) -> int:
-        return self._texts.setdefault(text, len(self._texts))
+    def _link(self, id: str, sample: int | None) -> str:
+        """`#id=a&sample=1`, with `&repeat=2` on the second grade that has both the same."""
+        self._seen[id, sample] += 1
+        repeat = self._seen[id, sample]
+        fields = {"id": id, "sample": sample, "repeat": repeat if repeat > 1 else None}
+        given = {key: value for key, value in fields.items() if value is not None}
+        return "#" + urlencode(given, errors="surrogatepass", quote_via=quote)
 
-    def _passage(self, text: str) -> dict[str, Any]:
-        """Cut the middle out of a long text, since a question usually comes after its context."""
-        left_out = len(text) - 2 * _KEPT_AT_EACH_END
-        if left_out < _KEPT_AT_EACH_END:
-            return {"parts": [self._text(text)]}
-        ends = text[:_KEPT_AT_EACH_END], text[-_KEPT_AT_EACH_END:]
-        return {"parts": [self._text(end) for end in ends], "leftOut": left_out}
-
-    def _verdict(self, criterion: Criterion, verdict: Verdict, response: str) -> dict[str, Any]:
+    def _verdict(self, criterion: Criterion, verdict: Verdict, response: Spans) -> dict[str, Any]:
         return {
-            "text": self._text(in_full(criterion)),
-            "traits": self._text(" · ".join(_traits(criterion))),
+            "text": self.texts.plain(in_full(criterion)),
+            "traits": self.texts.plain(" · ".join(_traits(criterion))),
+            **({"penalty": True} if criterion.weight < 0 else {}),
+            **({} if criterion.required else {"optional": True}),
             **self._answer(criterion, verdict, response),
         }
 
-    def _answer(self, criterion: Criterion, verdict: Verdict, response: str) -> dict[str, Any]:
+    def _answer(self, criterion: Criterion, verdict: Verdict, response: Spans) -> dict[str, Any]:
         error, applies = verdict.error, verdict.status != "not_applicable"
         optional = {
             "facts": " · ".join(_facts(criterion, verdict)),
@@ -91,7 +111,7 @@ class TaskView:
         return {
             "status": status_word(criterion, verdict) if applies else "n/a",  # fits the chip
             "tone": TONES[satisfied(criterion, verdict)] if applies else "",
-            "reason": self._text((verdict.reason or "").strip()),
+            "reason": self.texts.plain((verdict.reason or "").strip()),
             **{name: value for name, value in optional.items() if value},
         }
 
@@ -110,11 +130,19 @@ def _notice(task: Task) -> str:
     return "The answer is empty, so it fails and scores 0." if task.is_empty else ""
 
 
-def _context(task: Task) -> Iterator[tuple[str, str | None]]:
-    yield from shown_texts(task)
-    yield counted(len(task.files), "file"), "\n".join(task.files)
-    fields = task.metadata.items()
-    yield "Metadata", "\n".join(f"{k}: {as_text(v)}" for k, v in fields)
+def _context(texts: Texts, task: Task) -> list[tuple[str, int]]:
+    more = {
+        counted(len(task.files), "file"): "\n".join(task.files),
+        "Metadata": "\n".join(f"{key}: {as_text(value)}" for key, value in task.metadata.items()),
+    }
+    return shown_context(texts, task) + [(k, texts.plain(text)) for k, text in more.items() if text]
+
+
+def _ending(task: Task) -> str:
+    """The end of the prompt, to show while it is folded, since a question follows its context."""
+    text = "".join(entry.text for entry in entries(task.prompt)[-1:]).strip()
+    ending = "\n".join(text[-_ENDING:].split("\n")[-4:]).lstrip()
+    return text if ending == text else f"… {ending}"
 
 
 def _traits(criterion: Criterion) -> Iterator[str]:
@@ -138,16 +166,9 @@ def _facts(criterion: Criterion, verdict: Verdict) -> Iterator[str]:
         yield f"by {verdict.judge}"
 
 
-def _quote(evidence: Evidence, response: str) -> dict[str, Any]:
+def _quote(evidence: Evidence, response: Spans) -> dict[str, Any]:
     start, end = evidence.start, evidence.end
     source = source_of(evidence)
-    if source is None and 0 <= start < end and response[start:end] == evidence.quote:
-        return {"start": _utf16(response, start), "end": _utf16(response, end)}
+    if source is None and 0 <= start < end and response.text[start:end] == evidence.quote:
+        return dict(zip(("start", "end"), response.between(start, end), strict=True))
     return {"text": evidence.quote, "file": source}
-
-
-def _utf16(text: str, offset: int) -> int:
-    """Convert an offset in code points, as Python counts, to UTF-16 units, as JavaScript does."""
-    return (
-        offset if text.isascii() else len(text[:offset].encode("utf-16-le", "surrogatepass")) // 2
-    )
