@@ -7,6 +7,7 @@ import numpy as np
 
 from rubricjudge.audit.breakdowns import Breakdown
 from rubricjudge.audit.choices import field_values, models_field, validate_focus
+from rubricjudge.audit.disputed import OnTask, disputed_tasks
 from rubricjudge.audit.hard_pairs import heed_picked
 from rubricjudge.audit.labels.join import Catalog, Joined, Key
 from rubricjudge.audit.labels.verdicts import Verdicts
@@ -44,7 +45,7 @@ def findings(
 ) -> Audit:
     validate_focus(focus, [judge.name for judge in judges])
     if joined.whole and not joined.votes:
-        return of_whole_tasks(judges, catalog, joined, labelled_by, focus, by)
+        return _with_tasks(of_whole_tasks(judges, catalog, joined, labelled_by, focus, by), catalog)
     for judge in judges:
         if judge.answers.keys().isdisjoint(joined.votes):
             labelled = pairs_of([*_keys(joined.unmatched), *joined.votes])
@@ -88,7 +89,15 @@ def findings(
         focus=list(dict.fromkeys(focus)),
         rewordings=reworded,
     )
-    return with_whole_tasks(heed_picked(found, judges, catalog, joined), judges, catalog, joined)
+    found = with_whole_tasks(heed_picked(found, judges, catalog, joined), judges, catalog, joined)
+    return _with_tasks(found, catalog)
+
+
+def _with_tasks(audit: Audit, catalog: Catalog) -> Audit:
+    found: list[OnTask] = [each for judge in audit.judges for each in judge.disagreements]
+    if audit.whole_tasks:
+        found += [each for judge in audit.whole_tasks.judges for each in judge.disagreements]
+    return audit.model_copy(update={"tasks": disputed_tasks(found, catalog)})
 
 
 def _probed(judges: Sequence[Verdicts]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from rubricjudge.audit.disputed import DisputedTasks
 from rubricjudge.audit.results import Humans, JudgeAudit, Labeller, Rank
 from rubricjudge.audit.rewordings import Rewording
 from rubricjudge.audit.tables.breakdowns import criterion_blocks, field_blocks, length_blocks
@@ -35,6 +36,8 @@ class Audit(Frozen):
         whole_tasks: Agreement with labels on whole tasks, if there are any. If there are no others,
             each judge's `trust` is that on whole tasks, and its figures on criteria are None.
         hard_pairs: Whether the labels are on pairs picked for being hard, and so no random sample.
+        tasks: The tasks that the disagreements are about, without their metadata. A table of
+            verdicts has none.
     """
 
     judges: list[JudgeAudit]
@@ -47,6 +50,7 @@ class Audit(Frozen):
     rewordings: list[Rewording] = Field(default_factory=list)
     whole_tasks: WholeTasks | None = None
     hard_pairs: bool = False
+    tasks: DisputedTasks = Field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         return as_text(blocks(self, detail=False), self.warnings, self.conclusion)

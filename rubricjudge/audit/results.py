@@ -43,6 +43,8 @@ class Disagreement(Pair):
         lenient: Whether the judge was kinder to the response than people were.
         reason: The judge's reason, if it gave one.
         rater_reasons: The reasons that raters gave.
+        raters: Who gave each of `labels`, or None where that isn't known.
+        comments: The reason that came with each of `labels`, or None.
     """
 
     text: str
@@ -51,6 +53,8 @@ class Disagreement(Pair):
     lenient: bool
     reason: str | None
     rater_reasons: list[str]
+    raters: list[str | None] = Field(default_factory=list)
+    comments: list[str | None] = Field(default_factory=list)
 
 
 class TaskAgreement(Figures):

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from rubricjudge.audit.breakdowns import Breakdown, ByLength
 from rubricjudge.audit.figures import Confusion, Figures
 from rubricjudge.audit.results import Trust
@@ -20,6 +22,8 @@ class TaskDisagreement(Frozen):
         lenient: Whether the judge was kinder to the response than the raters were.
         reason: The criteria that the judge found it short on, or a table's own reason.
         rater_reasons: The raters' comments.
+        raters: Who gave each of `labels`, or None where that isn't known.
+        comments: The reason that came with each of `labels`, or None.
     """
 
     task_id: str
@@ -30,6 +34,8 @@ class TaskDisagreement(Frozen):
     lenient: bool
     reason: str | None
     rater_reasons: list[str]
+    raters: list[str | None] = Field(default_factory=list)
+    comments: list[str | None] = Field(default_factory=list)
 
 
 class WholeTaskJudge(Figures):

@@ -13,7 +13,7 @@ def without_examples(audit: Audit) -> Audit:
     for judge in audit.judges:
         conclusion = _unnamed(conclusion, judge)
     judges = [_without_examples(judge) for judge in audit.judges]
-    return audit.model_copy(update={"judges": judges, "conclusion": conclusion})
+    return audit.model_copy(update={"judges": judges, "conclusion": conclusion, "tasks": []})
 
 
 def _without_examples(judge: JudgeAudit) -> JudgeAudit:

@@ -173,6 +173,8 @@ class Comparison:
                 lenient=bool(self.favours[row, 1]),
                 reason=self.answers[row].reason,
                 rater_reasons=[label.reason for label in people.labels[row] if label.reason],
+                raters=[rater for rater, _ in people.votes[row]],
+                comments=[label.reason for label in people.labels[row]],
             )
             for row in rows[order].tolist()
         ]

@@ -58,6 +58,7 @@ def disputes(matched: Matched) -> list[Dispute]:
             after=_level_name(pair.criterion, pair.after),
             reason_before=before[pair.key].reason,
             reason_after=after[pair.key].reason,
+            lenient=None if pair.is_condition else pair.kindness > 0,
         )
         for pair in sorted(differing, key=clearness, reverse=True)
     ]

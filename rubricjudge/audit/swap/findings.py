@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from rubricjudge.audit.choices import models_field, validate_field, validate_focus
+from rubricjudge.audit.disputed import disputed_tasks
 from rubricjudge.audit.findings import examples, pairs_of
 from rubricjudge.audit.labels.matching import read_judges
 from rubricjudge.audit.labels.verdicts import Judged, Verdicts
@@ -56,6 +57,7 @@ def swap_audit(
             if swaps
             else conclude_alone(facts[0], judges[0])
         ),
+        tasks=disputed_tasks((each for swap in swaps for each in swap.disagreements), catalog),
     )
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from pydantic import Field
+
+from rubricjudge.audit.disputed import DisputedTasks
 from rubricjudge.audit.swap import tables
 from rubricjudge.audit.swap.results import JudgeFacts, Swap
 from rubricjudge.audit.tables.cells import Block
@@ -24,6 +27,8 @@ class SwapAudit(Frozen):
         notes: What the sources don't allow the report to give.
         warnings: What may make the figures misleading, such as pairs that only one judged.
         conclusion: What a swap would change, and the command to run next.
+        tasks: The tasks that the disagreements are about, without their metadata. A table of
+            verdicts has none.
 
     Example:
         ```python
@@ -42,6 +47,7 @@ class SwapAudit(Frozen):
     notes: list[str]
     warnings: list[str]
     conclusion: str
+    tasks: DisputedTasks = Field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         return as_text(blocks(self), self.warnings, self.conclusion)

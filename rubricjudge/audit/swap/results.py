@@ -119,6 +119,8 @@ class Dispute(Pair):
         after: The other judge's.
         reason_before: The baseline's reason, if it gave one.
         reason_after: The other judge's.
+        lenient: Whether the other judge is the kinder to the response. None if they differ on
+            whether a criterion applies.
     """
 
     text: str
@@ -126,6 +128,7 @@ class Dispute(Pair):
     after: str
     reason_before: str | None
     reason_after: str | None
+    lenient: bool | None = None
 
 
 class Swap(Figures):

@@ -55,4 +55,4 @@ def cut(text: str, longest: int = LONGEST_NAME) -> str:
 
 
 def more_in_json(count: int) -> str:
-    return f"{count:,} more in --json." if count > 0 else ""
+    return f"{count:,} more in --html and --json." if count > 0 else ""

@@ -175,6 +175,8 @@ class TaskComparison:
             lenient=bool(is_lenient),
             reason=outcome.why,
             rater_reasons=[each.label.reason for each in said if each.label.reason],
+            raters=[each.label.rater for each in said],
+            comments=[each.label.reason for each in said],
         )
 
 

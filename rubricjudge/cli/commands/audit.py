@@ -101,21 +101,33 @@ def audit(
         found, extra, lines = tuning.cascade(judged, given, cascade, level)
     else:
         found = agreement.audit(judged, given, encoding=encoding, by=by, focus=focus or ())
-        extra, lines = {}, [] if as_json else _next_step(found)
+        extra, lines = {}, [] if as_json else [*_page_hint(found, html), _next_step(found)]
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
-    for line in lines:
-        console(stderr=as_json).print(Text(plain(line)), soft_wrap=True)
     if html:
         write_page(html, audit_page(found, f"against {labels.name}"))
+    for line in lines:
+        console(stderr=as_json).print(Text(plain(line)), soft_wrap=True)
     leave(code)
 
 
-def _next_step(audit: Audit) -> list[str]:
-    trusts = {judge.trust for judge in audit.judges}
-    has_labels = audit.humans.pairs >= FEWEST_PAIRS and not audit.hard_pairs
-    if not has_labels or "yes" in trusts or trusts == {"too_little_evidence"}:
-        return []
-    return ["To learn from these labels:  rubricjudge align TASKS --labels FILE -o FILE"]
+def _page_hint(audit: Audit, html: Path | None) -> list[str]:
+    hint = "To read each disagreement beside its response, add  --html audit.html"
+    return [hint] if audit.tasks and not html else []
+
+
+def _next_step(audit: Audit) -> str:
+    trusts = {judge.trust for judge in _in_focus(audit)}
+    if audit.hard_pairs:
+        return "To label a random sample:  rubricjudge label GRADES --pick random"
+    if "yes" in trusts:
+        return "To gate on a trusted judge:  rubricjudge grade TASKS --fail-under X"
+    if audit.humans.pairs < FEWEST_PAIRS or trusts == {"too_little_evidence"}:
+        return "To label more criteria:  rubricjudge label GRADES -n N"
+    return "To learn from these labels:  rubricjudge align TASKS --labels FILE -o FILE"
+
+
+def _in_focus(audit: Audit) -> list[JudgeAudit]:
+    return [judge for judge in audit.judges if not audit.focus or judge.name in audit.focus]
 
 
 def _validate_unused(**flags: object) -> None:
@@ -172,7 +184,7 @@ def finish_audit(
     if audit.hard_pairs:
         say("labels on hard pairs can't pass or fail a gate; label a random sample", "unsettled")
         return Exit.INCOMPLETE
-    judges = [judge for judge in audit.judges if not audit.focus or judge.name in audit.focus]
+    judges = _in_focus(audit)
     if audit.whole_tasks and not audit.humans.pairs:
         names = {judge.name for judge in judges}
         codes = {_gate_whole(x, fail_under) for x in audit.whole_tasks.judges if x.name in names}
