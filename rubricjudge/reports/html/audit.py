@@ -7,8 +7,8 @@ from typing import Any
 
 from rubricjudge.audit.report import Audit, Block, blocks
 from rubricjudge.audit.results import Humans, JudgeAudit
-from rubricjudge.audit.tables.judge import answer_text
 from rubricjudge.display.text import counted, dollars, number, span
+from rubricjudge.reports.html.disagreements import against_labels
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import (
     Row,
@@ -22,7 +22,6 @@ from rubricjudge.reports.html.parts import (
 )
 from rubricjudge.reports.html.whole import whole_parts
 
-MOST_DISAGREEMENTS = 200
 _MODEL_LABELLED = "This set is model-labelled: the figures are agreement with a model, not people."
 
 
@@ -30,7 +29,7 @@ def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None
     """`labelled_set` is the `set` that `calibrate --json` prints."""
     whole = None if audit.humans.pairs else audit.whole_tasks
     by_people, facts = audit.labelled_by == "people", labelled_set or {}
-    tables = _blocks(audit)
+    tables, side = _blocks(audit), "People" if by_people else "Labels"
     credit = f"Credit: {facts.get('credit')}. Licence: {facts.get('licence')}."
     return render_page(
         "report",
@@ -39,31 +38,37 @@ def audit_page(audit: Audit, source: str, labelled_set: Mapping[str, Any] | None
         notes=[*([credit] if facts.get("credit") else []), *facts.get("notes", ())],
         warnings=[*([] if by_people else [_MODEL_LABELLED]), *audit.warnings],
         conclusion=audit.conclusion,
-        side="People" if by_people else "Labels",
+        side=side,
         plots=[plotted(block) for block in tables if block.plot],
         details=[
             (columns if block.header else listing)(block.title, block.rows, block.note)
             for block in tables
             if not block.plot
         ],
-        most=MOST_DISAGREEMENTS,
-        counted=counted,
         has_tasks=False,
+        **against_labels(audit, [judge.name for judge in _lead_first(audit)], side),
         **(whole_parts(whole, audit.focus) if whole else _criteria_parts(audit)),
     )
 
 
-def _criteria_parts(audit: Audit) -> dict[str, Any]:
+def _ranked(audit: Audit) -> list[JudgeAudit]:
     by_name = {judge.name: judge for judge in audit.judges}
-    judges = [by_name[rank.name] for rank in audit.ranking] or audit.judges
-    lead = next((judge for judge in judges if judge.name in audit.focus), judges[0])
+    ranking = audit.ranking or (audit.whole_tasks.ranking if audit.whole_tasks else [])
+    return [by_name[rank.name] for rank in ranking] or audit.judges
+
+
+def _lead_first(audit: Audit) -> list[JudgeAudit]:
+    return sorted(_ranked(audit), key=lambda judge: judge.name not in audit.focus)
+
+
+def _criteria_parts(audit: Audit) -> dict[str, Any]:
+    judges, lead = _ranked(audit), _lead_first(audit)[0]
     return {
         "kind": "audit",
         "tiles": _tiles(lead, audit.humans),
         "judges": judges,
         "ceiling": _ceiling(audit, judges),
         "cost": _cost(audit, judges),
-        "answer": answer_text,
     }
 
 
@@ -139,9 +144,9 @@ def _cost(audit: Audit, judges: Sequence[JudgeAudit]) -> dict[str, Any]:
 
 
 def _blocks(audit: Audit) -> list[Block]:
-    """The terminal report's tables, without the disagreements and matrices, which have plots."""
+    """The terminal report's tables, without the disagreements and matrices, shown apart."""
     judges = [judge.model_copy(update={"disagreements": []}) for judge in audit.judges]
-    if (whole := audit.whole_tasks) and not audit.humans.pairs:
+    if whole := audit.whole_tasks:
         on_tasks = [judge.model_copy(update={"disagreements": []}) for judge in whole.judges]
         whole = whole.model_copy(update={"judges": on_tasks})
     found = blocks(audit.model_copy(update={"judges": judges, "whole_tasks": whole}), detail=True)

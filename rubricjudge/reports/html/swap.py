@@ -6,8 +6,9 @@ from rubricjudge.audit.swap import tables
 from rubricjudge.audit.swap.report import SwapAudit, in_focus
 from rubricjudge.audit.swap.results import Swap
 from rubricjudge.audit.tables.cells import Block, figure_row
-from rubricjudge.display.text import LABELS, counted
-from rubricjudge.reports.html.audit import MOST_DISAGREEMENTS, plotted
+from rubricjudge.display.text import LABELS
+from rubricjudge.reports.html.audit import plotted
+from rubricjudge.reports.html.disagreements import against_baseline
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import Table, Tile, columns, listing
 from rubricjudge.scoring.comparison.results import signed
@@ -15,9 +16,10 @@ from rubricjudge.scoring.comparison.results import signed
 
 def swap_page(audit: SwapAudit) -> bytes:
     shown = in_focus(audit.swaps, audit.focus)
+    swaps = sorted(audit.swaps, key=lambda swap: swap not in shown)
     sections = [
         (swap, swap in shown, [*map(_table, tables.swap_blocks(swap, audit.baseline, audit.by))])
-        for swap in sorted(audit.swaps, key=lambda swap: swap not in shown)
+        for swap in swaps
     ]
     return render_page(
         "report",
@@ -28,13 +30,11 @@ def swap_page(audit: SwapAudit) -> bytes:
         notes=[],
         warnings=audit.warnings,
         conclusion=audit.conclusion,
-        baseline=audit.baseline,
         overview=audit.swaps[1:] and _table(tables.overview_block(audit.swaps, audit.baseline)),
         sections=sections,
         judges=[*map(_table, tables.judge_blocks(audit.judges, audit.notes))],
-        most=MOST_DISAGREEMENTS,
-        counted=counted,
         has_tasks=False,
+        **against_baseline(audit, swaps),
     )
 
 

@@ -1,9 +1,8 @@
 """The parts of an audit's page, when its labels are all for whole tasks."""
 
-from functools import partial
 from typing import Any
 
-from rubricjudge.audit.tables.whole import in_focus, labels_text, outcome_text
+from rubricjudge.audit.tables.whole import in_focus
 from rubricjudge.audit.whole_tasks import WholeTaskJudge, WholeTasks
 from rubricjudge.display.text import span
 from rubricjudge.reports.html.parts import Row, Scale, Table, Tile, figure_of, figure_tile
@@ -18,9 +17,6 @@ def whole_parts(whole: WholeTasks, focus: list[str]) -> dict[str, Any]:
         "kind": "whole",
         "tiles": _tiles(in_focus(whole, focus)[0], name, title),
         "leading": plots,
-        "judges": whole.judges,
-        "outcome": outcome_text,
-        "labels": partial(labels_text, whole=whole),
     }
 
 

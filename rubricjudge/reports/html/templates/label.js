@@ -1,6 +1,8 @@
+// One question at a time. label_welcome.js chooses the rater, and label_raters.js keeps their work.
+
 const SKIP = null;
-const PREFIX = `rubricjudge:${DATA.series}:`;
-// One storage entry an answer, so that two tabs can't overwrite each other's work.
+const DOUBLE_CLICK_MS = 400;
+const LONGEST_OPEN_PART = 2000;
 const items = DATA.tasks.flatMap((task, number) =>
   task.criteria.map((criterion, position) => {
     const { id, text, levels } = criterion;
@@ -8,38 +10,28 @@ const items = DATA.tasks.flatMap((task, number) =>
     return { task, number, criterion, position, key };
   }),
 );
-const kept = new Map();
+let rater = null; // until someone starts
+let raterName = "";
 let at = 0;
 let shownTask = null;
 let choices = [];
+let lastClick = -Infinity;
 
-function withStorage(action) {
-  try {
-    action(localStorage);
-  } catch {
-    byId("notice").textContent = "This browser isn't keeping your progress. Save before you leave.";
-    window.onbeforeunload = (event) => event.preventDefault();
-  }
+// After a click another button is under the pointer, so a double click would press that too.
+// Not every phone counts taps in `detail`, hence the clock. A key's `detail` is 0.
+function singleClick(act) {
+  return ({ detail }) => {
+    if (detail > 1 || (detail && performance.now() - lastClick < DOUBLE_CLICK_MS)) return;
+    if (detail) lastClick = performance.now();
+    act();
+  };
 }
 
-function keep(key, value) {
-  kept.set(key, value);
-  withStorage((storage) => storage.setItem(PREFIX + key, JSON.stringify(value)));
-}
+// Answering
 
-const storedNames = (storage) => Object.keys(storage).filter((name) => name.startsWith(PREFIX));
-
-function restore() {
-  kept.clear();
-  withStorage((storage) => {
-    for (const name of storedNames(storage)) {
-      kept.set(name.slice(PREFIX.length), JSON.parse(storage.getItem(name)));
-    }
-  });
-  byId("rater").value = kept.get("rater") ?? "";
-}
-
-const isLabelled = (item) => (kept.get(item.key) ?? SKIP) !== SKIP;
+const isUnseen = (item) => rater.get(item.key) === undefined;
+const isLabelled = (item) => (rater.get(item.key) ?? SKIP) !== SKIP;
+const commentOn = (item) => rater.commentOn(item.key).trim();
 
 function go(position) {
   at = position < 0 ? items.length : position;
@@ -47,12 +39,17 @@ function go(position) {
   byId("asking").focus({ preventScroll: true });
 }
 
-const goToUnanswered = () => go(items.findIndex((item) => !kept.has(item.key)));
-
+// Someone who went back to a label steps on by one. Anyone else passes over what is finished.
 function answer(label) {
-  keep(items[at].key, label);
-  if (at + 1 < items.length) go(at + 1);
-  else goToUnanswered();
+  const wentBack = isLabelled(items[at]);
+  rater.set(items[at].key, label);
+  const next = items.findIndex((item, place) => place > at && (wentBack || !isLabelled(item)));
+  go(next < 0 ? items.findIndex(isUnseen) : next);
+}
+
+function removeLabel() {
+  rater.set(items[at].key, SKIP);
+  go(at);
 }
 
 function answersFor({ levels, penalty }) {
@@ -80,13 +77,9 @@ function showTask(task) {
   if (task === shownTask) return;
   shownTask = task;
   byId("context").hidden = !task.context.length;
-  byId("context").replaceChildren(
-    ...task.context.flatMap(([title, text]) => [
-      element("h2", {}, title),
-      element("p", { className: "text" }, text),
-    ]),
-  );
-  byId("response").textContent = task.response;
+  const isOpen = (title, length) => title === "Prompt" || length < LONGEST_OPEN_PART;
+  byId("context").replaceChildren(...contextParts(task, isOpen));
+  byId("answer").replaceChildren(responsePart(task, "h2", { id: "response" }));
   byId("context").scrollTop = byId("answer").scrollTop = 0;
   scrollTo(0, 0);
 }
@@ -99,25 +92,28 @@ function ask(place, statement, question, isPenalty = false, more = "") {
   byId("question").className = isPenalty ? "warning" : "dim";
 }
 
-function showItem({ task, number, criterion, position, key }) {
+function showItem(item) {
+  const { task, number, criterion, position, key } = item;
   showTask(task);
   const place = [
     `Task ${number + 1} of ${DATA.tasks.length} (${task.name})`,
     `criterion ${position + 1} of ${task.criteria.length}`,
     ...criterion.path,
   ];
-  const { text, when, penalty } = criterion;
-  const more = [when && `It applies only when: ${when}`, criterion.more].filter(Boolean).join("\n");
+  const { text, more, when, penalty } = criterion;
   ask(place.join(" · "), text, questionFor(criterion), penalty, more);
-  const others = [
-    ...(when ? [{ keys: ["x"], text: "It doesn't apply", label: "not applicable" }] : []),
-    { keys: ["s"], text: "Skip", label: SKIP },
+  byId("comment").value = rater.commentOn(key);
+  const others = when ? [{ keys: ["x"], text: "It doesn't apply", label: "not applicable" }] : [];
+  const given = rater.get(key) ?? SKIP;
+  return [
+    ...[...answersFor(criterion), ...others].map((choice) => ({
+      ...choice,
+      pressed: given === choice.label,
+      act: () => answer(choice.label),
+    })),
+    { keys: ["s"], text: given === SKIP ? "Skip" : "Keep it", act: () => answer(given) },
+    ...(given === SKIP ? [] : [{ keys: [], text: "Remove the label", act: removeLabel }]),
   ];
-  return [...answersFor(criterion), ...others].map((choice) => ({
-    ...choice,
-    pressed: kept.get(key) === choice.label,
-    act: () => answer(choice.label),
-  }));
 }
 
 function showEnd() {
@@ -132,35 +128,38 @@ function showEnd() {
 
 function button({ keys, text, act, pressed }) {
   const hint = keys.slice(0, 1).map((key) => element("kbd", {}, key.toUpperCase()));
-  const made = element("button", { onclick: act }, ...hint, text);
-  if (pressed !== undefined) made.setAttribute("aria-pressed", pressed);
+  const made = element("button", { onclick: singleClick(act) }, ...hint, text);
+  if (pressed !== undefined) Object.assign(made, { className: "answer", ariaPressed: pressed });
   return made;
 }
 
 function show() {
   const labelled = items.filter(isLabelled).length;
-  const skipped = items.filter((item) => kept.get(item.key) === SKIP).length;
+  const skipped = items.filter((item) => rater.get(item.key) === SKIP).length;
   Object.assign(byId("progress"), { max: items.length, value: labelled + skipped });
   byId("count").textContent =
     `${labelled} of ${items.length} labelled` + (skipped ? `, ${skipped} skipped` : "");
   byId("save").disabled = !labelled;
-  byId("reading").hidden = at === items.length;
+  byId("reading").hidden = byId("commenting").hidden = at === items.length;
   choices = at === items.length ? showEnd() : showItem(items[at]);
   if (at > 0) choices.push({ keys: ["b"], text: "Back", act: () => go(at - 1) });
   byId("choices").replaceChildren(...choices.map(button));
 }
 
+// A comment on a skipped criterion is saved too, with a blank label.
 function save() {
-  const rater = byId("rater").value.trim();
-  const lines = items.filter(isLabelled).map(({ task, criterion, key }) => {
+  const worthSaving = items.filter((item) => isLabelled(item) || commentOn(item));
+  const lines = worthSaving.map((item) => {
+    const { task, criterion, key } = item;
     const row = {
       task_id: task.id,
       sample: task.sample,
       model: task.model,
       criterion: criterion.id,
       criterion_text: criterion.text,
-      label: kept.get(key),
-      rater: rater || null,
+      label: rater.get(key) ?? SKIP,
+      reason: commentOn(item) || undefined,
+      rater: raterName || null,
       response_hash: task.hash,
       draw: DATA.draw,
     };
@@ -169,31 +168,37 @@ function save() {
     return `${JSON.stringify(row).replace(/[\u0085\u2028\u2029]/g, escaped)}\n`;
   });
   const href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  const name = ["labels", ...(rater.match(/[\p{L}\p{N}]+/gu) ?? [])].join("-");
+  const name = ["labels", ...(raterName.match(/[\p{L}\p{N}]+/gu) ?? [])].join("-");
   element("a", { href, download: `${name}.jsonl` }).click();
 }
 
-byId("save").onclick = save;
-byId("rater").oninput = (event) => keep("rater", event.target.value);
-byId("reset").onclick = () => {
-  if (!confirm("Erase your name and answers from this browser? Saved files are kept.")) return;
-  withStorage((storage) => storedNames(storage).forEach((name) => storage.removeItem(name)));
-  restore();
-  go(0);
-};
-addEventListener("storage", () => {
-  restore();
-  show();
-});
+// Keys
+
+const isLetter = ({ key }) => /^\p{L}$/u.test(key);
+
+function onCommentKey(event) {
+  if (event.key !== "Escape" && (event.key !== "Enter" || event.shiftKey)) return;
+  event.preventDefault();
+  byId("asking").focus({ preventScroll: true });
+}
+
+// A letter that is never a shortcut starts a comment, so that the rest of the words give no labels.
+function onShortcut(event) {
+  const key = event.key.toLowerCase();
+  if (isLetter(event) && !"ymnuxsb".includes(key) && at < items.length) {
+    if (key === "c") event.preventDefault();
+    byId("comment").focus();
+  } else if (!event.repeat) choices.find(({ keys }) => keys.includes(key))?.act();
+}
+
 addEventListener("keydown", (event) => {
-  // A held key would label criteria that nobody has read.
-  if (event.repeat || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target === byId("rater")) {
-    if (["Enter", "Escape"].includes(event.key)) byId("asking").focus();
-    return;
-  }
-  choices.find(({ keys }) => keys.includes(event.key.toLowerCase()))?.act();
+  if (event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+  // A held key would answer questions that nobody has read.
+  if (event.repeat && event.key === "Enter") event.preventDefault();
+  else if (event.target === byId("comment")) onCommentKey(event);
+  else if (rater) onShortcut(event);
+  else if (isLetter(event)) byId("rater").focus();
 });
 
-restore();
-goToUnanswered();
+byId("save").onclick = singleClick(save);
+byId("comment").oninput = (event) => rater.comment(items[at].key, event.target.value);

@@ -1,0 +1,19 @@
+// Draws what context.py describes: a response, and what it answers.
+
+// Each part folds. One that is closed may be a whole book, so it is drawn when it is first opened.
+function contextParts({ context }, isOpen) {
+  return context.map(([title, text]) => {
+    const part = element("details", { className: "context-part" }, element("summary", {}, title));
+    const fill = () => part.children.length > 1 || part.append(readable(text, { tabIndex: 0 }));
+    part.open = isOpen(title, lengthOf(text));
+    if (part.open) fill();
+    else part.ontoggle = fill;
+    return part;
+  });
+}
+
+function responsePart({ response }, heading, properties) {
+  const title = element(heading, {}, "Response");
+  if (lengthOf(response)) return readable(response, { title, tabIndex: 0, ...properties });
+  return element("div", {}, title, element("p", { className: "dim" }, "It has no text."));
+}
