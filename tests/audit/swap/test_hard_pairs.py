@@ -65,7 +65,7 @@ def test_the_pages_export_is_marked_and_the_commands_heed_the_mark(cli):
     assert "It is" not in Path("label.html").read_text("utf-8")  # the judges' reasons
     with chromium() as browser, watched_page(browser) as page:
         page.goto(Path("label.html").resolve().as_uri())
-        page.keyboard.type("y" * 12)
+        page.keyboard.type("\n" + "y" * 12)
         with page.expect_download() as download:
             page.click("#save")
         download.value.save_as("labels.jsonl")

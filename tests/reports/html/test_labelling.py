@@ -4,10 +4,13 @@ from pathlib import Path
 import pytest
 
 from rubricjudge import Criterion, Task
+from rubricjudge.audit import align, load_labels
 from rubricjudge.audit.labels.sampling import draw_sample
 from rubricjudge.formats.grades import save_grades
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.rules import make_grade
+from rubricjudge.testing import FakeJudge
+from tests.audit.alignment.test_teaching import FRUIT, IS_FRUIT, Model, labelled
 from tests.browser import chromium, watched_page
 
 ODD = "</script><!--<img src=x onerror=document.title=1> {{7*7}} &amp; \u2028 \ud800 é"
@@ -22,7 +25,35 @@ def browser():
 @pytest.fixture
 def page(browser):
     with watched_page(browser) as tab:
-        yield tab
+        yield with_time_stopped(tab)
+
+
+@pytest.fixture
+def phone(browser):
+    with watched_page(browser, viewport={"width": 390, "height": 700}, has_touch=True) as tab:
+        yield with_time_stopped(tab)
+
+
+def with_time_stopped(page):
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+    return page
+
+
+def click(page, selector):
+    """As someone who has read the page first."""
+    page.clock.run_for(1000)
+    page.click(selector)
+
+
+def start(page, path, name=""):
+    page.goto(path.as_uri())
+    page.keyboard.type(f"{name}\n")
+
+
+def change_name(page, name):
+    click(page, "#change")
+    page.keyboard.type(f"{name}\n")
 
 
 def tasks(count, rubric=("Is right", "Is kind"), **fields):
@@ -47,14 +78,17 @@ def write(cli):
 
 def saved(page):
     with page.expect_download() as download:
-        page.click("#save")
+        click(page, "#save")
     download.value.save_as("labels.jsonl")
     return [json.loads(line) for line in Path("labels.jsonl").read_text("utf-8").splitlines()]
 
 
+def answers(page):
+    return [(row["rater"], row["label"]) for row in saved(page)]
+
+
 def test_labels_go_from_the_keyboard_to_audit_and_score(page, write, cli):
     page.goto(write(tasks(40), "-n", 12).as_uri())
-    page.focus("#rater")
     page.keyboard.type("Yun Su\n" + "yn" * 3 + "mm" * 9)  # the name's letters label nothing
     assert page.inner_text("#place") == "Finished"
     rows = saved(page)
@@ -77,32 +111,34 @@ def test_labels_go_from_the_keyboard_to_audit_and_score(page, write, cli):
 
 
 def test_skip_back_and_reload(page, write):
-    page.goto(write(tasks(2)).as_uri())
-    page.fill("#rater", "Ana")
-    page.keyboard.type("\nysyb")
+    start(page, write(tasks(2)), "Ana")
+    page.keyboard.type("ysyb")
     assert page.inner_text("[aria-pressed=true]").endswith("Yes, met")
     page.keyboard.press("n")
     page.reload()
-    assert page.inner_text("#count") == "2 of 4 labelled, 1 skipped"
     assert page.input_value("#rater") == "Ana"
+    page.keyboard.press("Enter")
+    assert page.inner_text("#count") == "2 of 4 labelled, 1 skipped"
     assert [row["label"] for row in saved(page)] == ["met", "unmet"]
     page.keyboard.type("yrn")
     assert [row["label"] for row in saved(page)] == ["met", "unmet", "unmet", "met"]
     page.on("dialog", lambda dialog: dialog.accept())
-    page.click("#reset")
+    click(page, "#change")
+    click(page, "text=Erase")
     page.reload()
+    page.keyboard.type("Ana\n")
     assert page.inner_text("#count") == "0 of 4 labelled"
 
 
 def test_progress_carries_to_a_larger_draw_and_to_no_other(page, write):
-    page.goto(write(tasks(9), "-n", 2).as_uri())
+    start(page, write(tasks(9), "-n", 2))
     page.keyboard.down("y")
     page.keyboard.down("y")  # a held key answers once
-    page.goto(write(tasks(9), "-n", 9).as_uri())
+    start(page, write(tasks(9), "-n", 9))
     assert page.inner_text("#count") == "1 of 18 labelled"
-    page.goto(write(tasks(9), "--seed", 1).as_uri())
+    start(page, write(tasks(9), "--seed", 1))
     assert page.inner_text("#count") == "0 of 18 labelled"
-    page.goto(write(tasks(9, response="Other.")).as_uri())
+    start(page, write(tasks(9, response="Other.")))
     assert page.inner_text("#count") == "0 of 18 labelled"
 
 
@@ -112,7 +148,7 @@ def test_penalties_levels_and_checks(page, write, cli):
         Criterion("Is short", check="short"),
         Criterion("Is clear", levels={"5": 1, "3": 0.5, "1": 0}),
     ]
-    page.goto(write(tasks(1, rubric)).as_uri())
+    start(page, write(tasks(1, rubric)))
     assert "Yes, the fault is there" in page.inner_text("#choices")
     page.keyboard.type("ny2")  # y means nothing on a scale
     assert [row["label"] for row in saved(page)] == ["unmet", "3"]
@@ -125,9 +161,12 @@ def test_text_stays_text(page, write, cli):
     response = f"<think>musing</think>{ODD}"
     task = Task(id=f"a{ODD}", prompt=prompt, response=response, reference=ODD, rubric=[ODD])
     path = write([task])
-    page.goto(path.as_uri())
-    shown = "JSON.stringify([...document.querySelectorAll('.text')].map(p => p.textContent))"
-    assert json.loads(page.evaluate(shown)) == [ODD, "Hi", ODD, ODD, ODD]
+    start(page, path, "<img src=x>")
+    for button in page.locator(".show-raw").all():
+        button.click()
+    shown = "JSON.stringify([...document.querySelectorAll('.readable, #criterion')].map(textIn))"
+    texts = json.loads(page.evaluate(shown.replace("textIn", "each => each.textContent")))
+    assert (ODD in texts[0], texts[1:]) == (True, [ODD] * 3)
     assert page.locator("img").count() == 0
     assert "musing" not in path.read_text("utf-8")
     assert "default-src &#39;none&#39;" in path.read_text("utf-8")
@@ -138,7 +177,7 @@ def test_text_stays_text(page, write, cli):
 
 def test_a_browser_without_storage_says_so(page, write):
     page.add_init_script("Storage.prototype.setItem = () => { throw new Error('full') }")
-    page.goto(write(tasks(1)).as_uri())
+    start(page, write(tasks(1)))
     page.keyboard.type("yn")
     assert "Save before you leave" in page.inner_text("#notice")
     assert len(saved(page)) == 2
@@ -169,10 +208,201 @@ def test_label_refuses_bad_input(write, cli):
 def test_models_that_share_ids_are_labelled_apart_and_never_shown(page, write, cli):
     models = ("alpha", "beta")
     given = [task for model in models for task in tasks(3, ["Is right"], metadata={"model": model})]
-    page.goto(write(given).as_uri())
+    start(page, write(given))
     assert not any(model in page.inner_text("body") for model in models)
     page.keyboard.type("yyyyyn")
     labelled = sorted((row["model"], row["task_id"]) for row in saved(page))
     assert labelled == [(model, f"t{number}") for model in models for number in range(3)]
     [judge] = cli("audit", "grades.jsonl", "--labels", "labels.jsonl", "--json").json["judges"]
     assert (judge["pairs"], len(judge["disagreements"])) == (6, 1)
+
+
+def test_a_double_click_answers_once(page, write):
+    start(page, write(tasks(3)))
+    page.dblclick("text=Yes, met")
+    assert page.inner_text("#count") == "1 of 6 labelled"
+    page.clock.run_for(1000)
+    page.mouse.down(click_count=2)  # the second half of a slow double click
+    page.mouse.up(click_count=2)
+    assert page.inner_text("#count") == "1 of 6 labelled"
+    page.keyboard.type("nnn")  # keys are never too fast
+    click(page, "text=Yes, met")
+    assert [label for _, label in answers(page)] == ["met", "unmet", "unmet", "unmet", "met"]
+
+
+def test_a_double_tap_answers_once_though_the_phone_counts_no_taps(phone, write):
+    start(phone, write(tasks(3)))
+    for _ in range(2):
+        phone.dispatch_event("text=Yes, met", "click", {"detail": 1})
+    assert phone.inner_text("#count") == "1 of 6 labelled"
+    phone.clock.run_for(1000)
+    phone.tap("text=Yes, met")
+    assert phone.inner_text("#count") == "2 of 6 labelled"
+
+
+def test_a_held_enter_presses_one_button(page, write):
+    start(page, write(tasks(3)), "Ana")
+    page.keyboard.press("y")
+    click(page, "#change")
+    page.keyboard.type("Bo")
+    for _ in range(3):
+        page.keyboard.down("Enter")
+    assert page.is_visible("#whose")
+
+
+def test_a_second_rater_starts_with_no_answers(page, write, cli):
+    path = write(tasks(2))
+    start(page, path, "Ana")
+    page.keyboard.type("yynn")
+    first = saved(page)
+    start(page, path, "Yusuf")
+    assert "4 answers by Ana" in page.inner_text("#whose")
+    page.keyboard.press("Enter")
+    assert page.inner_text("#count") == "0 of 4 labelled"
+    page.keyboard.type("ynyn")
+    both = [*first, *saved(page)]
+    Path("both.jsonl").write_text("\n".join(map(json.dumps, both)))
+    humans = cli("audit", "grades.jsonl", "--labels", "both.jsonl", "--json").json["humans"]
+    assert (humans["shared_pairs"], humans["alpha"]) == (4, pytest.approx(0.125))
+    change_name(page, " Ana ")
+    assert saved(page) == first
+    page.on("dialog", lambda dialog: dialog.accept())
+    click(page, "#change")
+    click(page, "#raters .buttons:has-text('Ana') >> text=Erase")
+    click(page, "text=Continue")
+    assert saved(page) == both[4:]
+
+
+def test_a_name_may_come_late_or_be_mended(page, write):
+    start(page, write(tasks(2)))
+    page.keyboard.type("yn")
+    for name in ("Aan", "Ana"):
+        change_name(page, name)
+        click(page, "#mine")
+        assert answers(page) == [(name, "met"), (name, "unmet")]
+    page.reload()
+    assert page.locator("#raters bdi").all_inner_texts() == ["Ana"]
+
+
+def test_answering_that_the_work_is_not_yours_can_be_undone(page, write):
+    start(page, write(tasks(2)), "Aan")
+    page.keyboard.type("y")
+    change_name(page, "Ana")
+    click(page, "#not-mine")
+    change_name(page, "Aan")
+    change_name(page, "Ana")
+    click(page, "#mine")
+    page.reload()
+    page.keyboard.press("Enter")
+    assert answers(page) == [("Ana", "met")]
+
+
+def test_two_tabs_keep_their_own_raters(page, write):
+    path = write(tasks(2))
+    start(page, path, "Ana")
+    page.keyboard.type("y")
+    other = page.context.new_page()
+    start(other, path, "Bo")
+    other.keyboard.type("\nnn")
+    page.keyboard.type("y")
+    assert answers(page) == [("Ana", "met")] * 2
+    assert answers(other) == [("Bo", "unmet")] * 2
+    change_name(other, "Ana")
+    change_name(other, "Anna")
+    click(other, "#mine")
+    page.wait_for_selector("#welcome")  # It doesn't go on under a name that is gone.
+
+
+@pytest.mark.parametrize("name", ["Ana", None])
+def test_answers_that_earlier_pages_kept_still_open(page, write, name):
+    """These are the entries that release 639cb1a wrote for the same tasks."""
+    kept = {
+        '["t2",null,"c1","Is right",null]': "met",
+        '["t2",null,"c2","Is kind",null]': "unmet",
+        '["t0",null,"c1","Is right",null]': None,
+        **({"rater": name} if name else {}),
+    }
+    path = write(tasks(3))
+    page.goto(path.as_uri())
+    for key, value in kept.items():
+        entry = [f"rubricjudge:647710e4fe75:0:{key}", json.dumps(value)]
+        page.evaluate("([key, value]) => localStorage.setItem(key, value)", entry)
+    start(page, path)
+    assert page.inner_text("#count") == "2 of 6 labelled, 1 skipped"
+    assert answers(page) == [(name, "met"), (name, "unmet")]
+
+
+def test_typing_a_name_gives_no_labels_wherever_the_focus_is(page, write):
+    page.goto(write(tasks(3)).as_uri())
+    page.click("h1")
+    page.keyboard.type("Yasmin\n")
+    assert page.inner_text("#count") == "0 of 6 labelled"
+    assert "Yasmin" in page.inner_text("#change")
+
+
+def test_skip_erases_nothing(page, write):
+    start(page, write(tasks(3)))
+    page.keyboard.type("synsyy" + "rn")
+    assert page.inner_text("#place").startswith("Task 2 of 3")  # the next one skipped
+    page.keyboard.type("s" + "bbbbbb" + "ssssss")
+    assert page.inner_text("#count") == "5 of 6 labelled, 1 skipped"
+    page.keyboard.type("b")
+    click(page, "text=Remove the label")
+    assert [label for _, label in answers(page)] == ["unmet", "met", "unmet", "met"]
+
+
+def test_a_comment_gives_no_labels_and_stays_with_its_criterion(page, write):
+    start(page, write(tasks(2)))
+    page.keyboard.type("cYes, but many sums")
+    page.keyboard.press("Shift+Enter")
+    page.keyboard.type("are not\nn" + "y" + "The box was not clicked\ns")
+    page.reload()
+    page.keyboard.type("\nbbb")
+    assert page.input_value("#comment") == "Yes, but many sums\nare not"
+    assert [(row["label"], row.get("reason")) for row in saved(page)] == [
+        ("unmet", "Yes, but many sums\nare not"),
+        ("met", None),
+        (None, "The box was not clicked"),
+    ]
+    assert [x.reason for x in load_labels("labels.jsonl")] == ["Yes, but many sums\nare not", None]
+
+
+def test_a_comment_reaches_the_judge_that_align_teaches(page, write):
+    given, _ = labelled(40)
+    start(page, write(given))
+    for task in draw_sample(given, 40, 0).tasks:
+        word = task.response.split()[-1]
+        if word == "tomato":
+            page.fill("#comment", "It has seeds")
+            page.keyboard.press("Enter")
+        page.keyboard.press("y" if IS_FRUIT[word] else "n")
+    saved(page)
+    with FakeJudge(script=Model()) as fake:
+        found = align(given, load_labels("labels.jsonl"), fake.judge())
+        assert any("It has seeds" in request.text for request in fake.requests)
+    assert found.judge.config.options.lessons[FRUIT].examples[0].reason == "It has seeds"
+
+
+def test_a_response_and_a_conversation_are_readable_with_the_raw_text_a_click_away(page, write):
+    response = "| Dose | Age |\n|---|---|\n| 200 mg | 12 |"
+    prompt = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "How much?"}]
+    book = "Chapter and verse. " * 200
+    path = write(tasks(3, prompt=prompt, response=response, context=[book]))
+    assert path.read_text().count(book) == 1
+    start(page, path)
+    assert page.locator("#response td").all_inner_texts() == ["200 mg", "12"]
+    assert page.locator("#context .role").all_inner_texts() == ["system", "user"]
+    page.click("#answer .show-raw")
+    assert page.text_content("#response") == response
+    page.click("text=Passage 1")
+    page.wait_for_selector("text=Chapter and verse.")
+
+
+def test_on_a_phone_the_response_comes_before_the_buttons(phone, write):
+    start(phone, write(tasks(2, ["Is right"], prompt="Why?\n" * 200, response="Because.\n" * 60)))
+    response, buttons = (phone.locator(x).bounding_box() for x in ("#response", "#choices"))
+    assert response["y"] < 700 < response["y"] + response["height"] <= buttons["y"]
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    assert phone.locator("#choices button").first.bounding_box()["height"] >= 44
+    phone.tap("text=Yes, met")
+    assert phone.evaluate("scrollY") == 0  # The next response is read from its start.
