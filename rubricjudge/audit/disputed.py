@@ -7,6 +7,7 @@ from typing import Annotated, Any, Protocol
 from pydantic import BeforeValidator, PlainSerializer
 
 from rubricjudge.audit.labels.join import Catalog
+from rubricjudge.formats.writing import encode_line
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.task import Task
 
@@ -41,8 +42,16 @@ def _packed(tasks: list[Task]) -> dict[str, Any]:
             texts.append(text)
         return place
 
-    rows = [_swapped(task.model_dump(mode="json", fallback=str), place_of) for task in tasks]
+    rows = [_swapped(_dumped(task), place_of) for task in tasks]
     return {"texts": texts, "rows": rows}
+
+
+def _dumped(task: Task) -> Any:
+    """As a grades file has it. pydantic can't write a lone surrogate in a key, so it is escaped."""
+    return json.loads(
+        encode_line(task.model_dump(warnings=False)),
+        object_hook=lambda row: {k.encode(errors="backslashreplace").decode(): row[k] for k in row},
+    )
 
 
 def _unpacked(stored: Any) -> object:

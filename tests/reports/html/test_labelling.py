@@ -399,7 +399,7 @@ def test_a_response_and_a_conversation_are_readable_with_the_raw_text_a_click_aw
 
 
 def test_on_a_phone_the_response_comes_before_the_buttons(phone, write):
-    start(phone, write(tasks(2, ["Is right"], prompt="Why?\n" * 200, response="Because.\n" * 60)))
+    start(phone, write(tasks(2, ["Is right"], prompt="Why?\n" * 500, response="Because.\n" * 60)))
     response, buttons = (phone.locator(x).bounding_box() for x in ("#response", "#choices"))
     assert response["y"] < 700 < response["y"] + response["height"] <= buttons["y"]
     assert phone.evaluate("document.documentElement.scrollWidth") == 390

@@ -1,11 +1,13 @@
 // Draws what context.py describes: a response, and what it answers.
 
 // Each part folds. One that is closed may be a whole book, so it is drawn when it is first opened.
-function contextParts({ context }, isOpen) {
+function contextParts({ context }, longestOpen) {
   return context.map(([title, text]) => {
-    const part = element("details", { className: "context-part" }, element("summary", {}, title));
+    const isLong = lengthOf(text) > longestOpen;
+    const className = isLong ? "context-part lengthy" : "context-part";
+    const part = element("details", { className }, element("summary", {}, title));
     const fill = () => part.children.length > 1 || part.append(readable(text, { tabIndex: 0 }));
-    part.open = isOpen(title, lengthOf(text));
+    part.open = title === "Prompt" || !isLong;
     if (part.open) fill();
     else part.ontoggle = fill;
     return part;

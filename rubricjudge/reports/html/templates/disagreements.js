@@ -80,10 +80,9 @@ if (byId("dispute-data")) {
   }
 
   function taskPane(task) {
-    const isOpen = (title, length) => title === "Prompt" || length < LONGEST_OPEN_PART;
     const response = responsePart(task, "h3");
     response.classList.add("response");
-    return element("div", {}, ...contextParts(task, isOpen), response);
+    return element("div", {}, ...contextParts(task, LONGEST_OPEN_PART), response);
   }
 
   function dispute(row) {

@@ -77,8 +77,7 @@ function showTask(task) {
   if (task === shownTask) return;
   shownTask = task;
   byId("context").hidden = !task.context.length;
-  const isOpen = (title, length) => title === "Prompt" || length < LONGEST_OPEN_PART;
-  byId("context").replaceChildren(...contextParts(task, isOpen));
+  byId("context").replaceChildren(...contextParts(task, LONGEST_OPEN_PART));
   byId("answer").replaceChildren(responsePart(task, "h2", { id: "response" }));
   byId("context").scrollTop = byId("answer").scrollTop = 0;
   scrollTo(0, 0);
