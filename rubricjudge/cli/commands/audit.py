@@ -139,14 +139,14 @@ def _validate_unused(**flags: object) -> None:
 
 
 def _finish_swap(audit: SwapAudit, html: Path | None, *, as_json: bool) -> None:
+    if html:  # first, since the conclusion ends on the next step
+        write_page(html, swap_page(audit))
     if as_json:
         print_json(audit.model_dump(mode="json"))
     else:
         print_blocks(blocks(audit), audit.conclusion)
     for warning in audit.warnings:
         say(warning, "warning")
-    if html:
-        write_page(html, swap_page(audit))
 
 
 def check_page(html: Path | None, others: Iterable[Path | None]) -> None:

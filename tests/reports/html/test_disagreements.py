@@ -12,7 +12,7 @@ from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.rules import make_grade
 from tests.browser import chromium, watched_page
 
-ODD = "</script><img src=x onerror=document.title=1> {{7*7}} \u2028 \ud800"
+ODD = "</script><img src=x onerror=document.title=1> {{7*7}} '\"> \u2028 \ud800"
 POLICY = "Refunds take five days. " * 40
 RUBRIC = [Criterion("Gives the price"), Criterion("Is rude", weight=-1)]
 TASKS = [
@@ -189,6 +189,7 @@ def test_text_stays_text_and_fits_a_phone(show, page):
     page.set_viewport_size({"width": 390, "height": 700})
     show("judge.jsonl", "--labels", "labels.jsonl")
     assert page.locator(".dispute .role").all_inner_texts() == ["assistant"] * 2
+    assert "'\">" in opinions(page)[1]
     assert page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 

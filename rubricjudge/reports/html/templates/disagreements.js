@@ -1,7 +1,7 @@
 // An audit's disagreements, with filters. disagreements.py makes the data.
 
-if (byId("dispute-data")) {
-  const { judges, otherSide, rows, tasks } = JSON.parse(byId("dispute-data").textContent);
+if (byId("disputes")) {
+  const { judges, otherSide, rows, tasks } = JSON.parse(byId("disputes").dataset.listed);
   const AT_ONCE = 10;
   const LONGEST_OPTION = 90;
   const LONGEST_OPEN_PART = 600;
