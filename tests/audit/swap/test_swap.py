@@ -332,7 +332,7 @@ def test_users_text_stays_text(cli):
     with chromium() as browser, watched_page(browser) as page:
         page.goto(Path("page.html").resolve().as_uri())
         assert "<img src=x onerror=alert(1)> {{7*7}}" in page.inner_text("#conclusion")
-        assert (page.locator("img").count(), page.locator(".entry").count()) == (0, 15)
+        assert (page.locator("img").count(), page.locator(".dispute").count()) == (0, 10)
 
 
 @pytest.mark.skipif(not os.environ.get("RUBRICJUDGE_DATA"), reason="set RUBRICJUDGE_DATA")
