@@ -44,7 +44,7 @@ def entries(conversation: str | Sequence[Message] | None) -> list[Entry]:
         return [Entry("message", "user", conversation)]
     if is_shown_as_is(conversation):
         return [Entry("message", turn["role"], plain_text(turn)) for turn in conversation]
-    return list(_entries(read_messages(conversation)))
+    return list(entries_of_messages(read_messages(conversation)))
 
 
 def transcript(conversation: str | Sequence[Message] | None) -> str:
@@ -53,7 +53,7 @@ def transcript(conversation: str | Sequence[Message] | None) -> str:
 
 def response_transcript(turns: Sequence[Message]) -> str:
     """For messages that are ours already. Unlike a prompt's, their speakers' names are shown."""
-    return "\n".join(entry.fenced for entry in _entries(turns))
+    return "\n".join(entry.fenced for entry in entries_of_messages(turns))
 
 
 def _starts_with_thinking(turn: Message) -> bool:
@@ -61,7 +61,7 @@ def _starts_with_thinking(turn: Message) -> bool:
     return turn["role"] not in ("user", "system") and without_thinking(text) != text
 
 
-def _entries(messages: Sequence[Message]) -> Iterator[Entry]:
+def entries_of_messages(messages: Sequence[Message]) -> Iterator[Entry]:
     results = _results_by_call(messages)
     placed, names = set(results.values()), dict[str, str]()
     for position, message in enumerate(messages):

@@ -1,12 +1,12 @@
 """A task's response, and what the judge was shown beside it, as a page's texts (see `texts.py`)."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 from rubricjudge.model.chat.parts import Message, as_text, own_fields
 from rubricjudge.model.chat.shapes import is_dialogue, read_messages
-from rubricjudge.model.chat.transcript import Entry, _entries, entries
+from rubricjudge.model.chat.transcript import Entry, entries, entries_of_messages
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.task import Task
 from rubricjudge.reports.html.spans import Spans, Tree
@@ -18,7 +18,7 @@ _FROM_JSON = "The response is chat messages in JSON. The raw text has every fiel
 def shown_response(texts: Texts, task: Task, *, thinking: bool = True) -> int:
     """The text is `task.response`, or without `thinking` it is `task.final_answer`."""
     response, answer = task.response or "", task.final_answer
-    turns = list(_entries(task.response_turns))
+    turns = list(entries_of_messages(task.response_turns))
     if turns and "\n".join(entry.fenced for entry in turns) == response:
         return _transcript(texts, turns, task.response_turns)
     if messages := _messages_in(answer):
@@ -44,17 +44,6 @@ def shown_context(texts: Texts, task: Task) -> list[tuple[str, int]]:
         shown.append(("Prompt", text))
     more = ("Reference answer", task.reference), ("Guidelines", task.guidelines)
     return shown + [(title, texts.markdown(text)) for title, text in more if text]
-
-
-def shown_texts(task: Task) -> Iterator[tuple[str, str | None]]:
-    yield from ((f"Passage {number}", text) for number, text in enumerate(task.context, start=1))
-    yield "Tools on offer", "\n".join(map(as_text, task.tools))
-    if isinstance(task.prompt, list):
-        yield from ((f"Prompt: {entry.title}", entry.text) for entry in entries(task.prompt))
-    else:
-        yield "Prompt", task.prompt
-    yield "Reference answer", task.reference
-    yield "Guidelines", task.guidelines
 
 
 def _messages_in(text: str) -> list[Message]:
