@@ -199,6 +199,16 @@ class Cache:
         with self._database() as database:
             return [ModelEntries(str(model), *rest) for model, *rest in database.execute(query)]
 
+    def precisions(self, model: str) -> list[str]:
+        """Those that a local model's entries say they were computed in."""
+        query = (
+            "SELECT DISTINCT json_extract(value, '$.precision') FROM Cache"
+            " WHERE tag = ? AND typeof(value) = 'text' AND json_valid(value)"
+        )
+        with self._database() as database:
+            found = [each for (each,) in database.execute(query, (model,))]
+        return sorted(each for each in found if isinstance(each, str))
+
     def prune(self, *, older_than: float | None = None, model: str | None = None) -> int:
         """Remove the entries that match every filter (`older_than` is in seconds); count them.
 

@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from rubricjudge.backends.cache import Cache, CacheStore
 from rubricjudge.backends.calls import Answer, CallFailed, Exchange, Question, Reading, Reply
 from rubricjudge.backends.local.download import Source, find_source, say
-from rubricjudge.backends.local.precision import find_precision
+from rubricjudge.backends.local.precision import find_precision, hint_on_a_miss, replayed_precision
 from rubricjudge.backends.local.states import StateCache
 from rubricjudge.backends.local.worker import Abandoned, import_torch, in_worker
 from rubricjudge.backends.messages import as_messages
@@ -21,7 +22,6 @@ from rubricjudge.model.usage import Usage, total
 from rubricjudge.model.verdict import Fault
 
 if TYPE_CHECKING:
-    from rubricjudge.backends.cache import CacheStore
     from rubricjudge.backends.local.model import LocalModel
 
 Read = Answer[Reading] | CallFailed
@@ -48,9 +48,12 @@ class LocalBackend:
         stop_early: bool = False,
         offline: bool = False,
     ) -> None:
-        self._source, self._precision = find_source(model), find_precision(offline=offline)
+        self._source = find_source(model)
+        name = f"local:{self._source.name}"
+        self._cached = cache.precisions(name) if offline and isinstance(cache, Cache) else []
+        self._precision = replayed_precision(name, self._cached) if offline else find_precision()
         self.settings: Mapping[str, Any] = {
-            "model": f"local:{self._source.name}",
+            "model": name,
             "revision": self._source.revision,
             "precision": self._precision,
         }
@@ -123,10 +126,7 @@ class LocalBackend:
         if run_state.stopped:
             raise CallFailed(run_state.stopped)
         if self._offline:
-            hint = (
-                f". If it was given in another precision than {self._precision!r}, set "
-                "RUBRICJUDGE_PRECISION to the one in the grades"
-            )
+            hint = hint_on_a_miss(self._precision, self._cached)
             raise CallFailed(run_state.record_cache_miss(self.settings["model"], hint))
         try:
             return await in_worker(partial(_load, self._source, self._precision))

@@ -3,9 +3,11 @@
 import logging
 import os
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from rubricjudge.model.errors import InputError
 
@@ -18,15 +20,12 @@ _CPU_INFO = Path("/proc/cpuinfo")
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-def find_precision(*, offline: bool = False) -> str:
+def find_precision() -> str:
     """`full`, or `int8 (torch VERSION)`.
 
     A torch without int8 falls back to full precision, so the version keeps those verdicts apart.
-    An `offline` run computes nothing, so it may name the version of another machine.
     """
     chosen = os.environ.get(_VARIABLE)
-    if offline and chosen and re.fullmatch(r"int8 \(torch \S+\)", chosen):
-        return chosen
     if not chosen and _int8_is_fastest():
         _log.info("There is no GPU and the CPU lacks bfloat16, so the embedded judge uses int8.")
         chosen = "int8"
@@ -37,6 +36,41 @@ def find_precision(*, offline: bool = False) -> str:
     with suppress(metadata.PackageNotFoundError):
         return f"int8 (torch {metadata.version('torch')})"
     return chosen
+
+
+def replayed_precision(model: str, cached: Sequence[str]) -> str:
+    """For an offline run, which computes nothing: the one that the model's answers are cached in.
+
+    Of several, it is the one that a live run on this machine would use.
+    """
+    chosen = os.environ.get(_VARIABLE, "")
+    if re.fullmatch(r"int8 \(torch \S+\)", chosen):
+        return chosen
+    own, fitting = find_precision(), [each for each in cached if each.startswith(chosen)]
+    if own in fitting or not fitting:
+        return own
+    if len(fitting) > 1:
+        raise InputError(
+            f"the cache has answers from {model} in several precisions; set {_VARIABLE} to the "
+            f"one to replay: {_either(fitting)}"
+        )
+    return fitting[0]
+
+
+def hint_on_a_miss(used: str, cached: Sequence[str]) -> str:
+    if used in cached and len(cached) == 1:
+        return ""
+    others = _either([each for each in cached if each != used]) or "the one in the grades"
+    return f". If it was given in another precision than {used!r}, set {_VARIABLE} to {others}"
+
+
+def beside_an_answer(settings: Mapping[str, Any]) -> dict[str, str]:
+    """What a cache's entry says of its precision, which can't be read back from its key."""
+    return {"precision": settings["precision"]} if "precision" in settings else {}
+
+
+def _either(precisions: Sequence[str]) -> str:
+    return " or ".join(map(repr, precisions))
 
 
 def _int8_is_fastest() -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from rubricjudge.backends.cache import CacheStore
 from rubricjudge.backends.calls import Answer, Question, Reading
+from rubricjudge.backends.local.precision import beside_an_answer
 from rubricjudge.model.hashing import cache_key
 from rubricjudge.model.run import RunState
 from rubricjudge.model.usage import Usage
@@ -36,6 +37,7 @@ class StateCache:
                 "chances": read.value.chances,
                 "states": {at: _encoded(state) for at, state in read.value.states.items()},
                 "usage": read.usage.model_dump(exclude_defaults=True),
+                **beside_an_answer(self._settings),
             }
             self._cache.put(self._key(question), entry, self._settings["model"], run_state, {})
 

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from pydantic import ValidationError
 
 from rubricjudge.backends.cache import CacheStore
+from rubricjudge.backends.local.precision import beside_an_answer
 from rubricjudge.backends.providers.prices import PlannedCall
 from rubricjudge.backends.records.packing import Packer
 from rubricjudge.backends.records.pieces import Pieces
@@ -91,9 +92,10 @@ class CachedEvaluator:
         if not (self._cache and (is_known or result.exchanges)) or is_cache_miss(result.verdict):
             return
         state, model = self._state(inputs), self.settings["model"]
-        entry = {
+        entry: dict[str, Any] = {
             "verdict": result.verdict.model_dump(exclude={"id"}, exclude_defaults=True),
             "usage": result.usage.model_dump(exclude_defaults=True),
+            **beside_an_answer(self.settings),
         }
         pieces: Pieces = {}
         if result.exchanges:

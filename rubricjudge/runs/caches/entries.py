@@ -30,6 +30,7 @@ _AROUND_THE_ANSWER = ("format", "key", "model", "record")
 class _StoredVerdict(Frozen):
     verdict: Verdict
     usage: Usage
+    precision: str | None = None
 
     @field_validator("verdict", mode="before")
     @classmethod
@@ -63,9 +64,10 @@ class _StoredStates(Frozen):
     chances: list[float]
     states: dict[str, str]
     usage: Usage
+    precision: str | None = None
 
 
-# By the field that holds the answer itself. The others say what it cost.
+# By the field that holds the answer itself. The others say what it cost, and in which precision.
 _KINDS: dict[str, type[Frozen]] = {
     "verdict": _StoredVerdict,
     "response": _StoredResponse,

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from rubricjudge.backends.cache import Cache, CacheChoice, exists
+from rubricjudge.backends.local.precision import beside_an_answer
 from rubricjudge.display.text import counted
 from rubricjudge.formats.grades import iter_grades_file
 from rubricjudge.formats.readers.json import json_lines
@@ -112,7 +113,9 @@ def _behind(grades: Iterable[Grade], model: str | None, store: Cache) -> Iterato
                 continue
             held = (store.get(k, reading) for k in keys_of(vote, asked.criterion, origin, store))
             its = [each for each in held if each and is_behind(vote, asked.criterion, each)]
-            yield from (Entry.if_sound(str(own), each) for each in its)
+            # An entry from an earlier release doesn't say its precision, but the grade does.
+            more = beside_an_answer(vote.settings)
+            yield from (Entry.if_sound(str(own), each | more) for each in its)
             if not its and vote.verdict.value is not None:
                 yield None
         if reading.stopped:

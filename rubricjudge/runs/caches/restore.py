@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from math import isclose
 
+from rubricjudge.backends.local.precision import beside_an_answer
 from rubricjudge.formats.grades import format_of
 from rubricjudge.judging.evaluators.keys import input_key, verdict_key
 from rubricjudge.judging.grader import origin_of
@@ -49,7 +50,8 @@ def entries_in(grade: Grade) -> Iterator[Entry | str]:
         of_input = input_key(vote.settings, vote.sample, origin.inputs)
         key = verdict_key(vote.settings, of_input, asked.criterion)
         verdict = _as_cached(asked, vote, grade.task).model_dump()
-        yield Entry.of(vote.settings["model"], {"key": key, "verdict": verdict, "usage": usage})
+        stored = {"key": key, "verdict": verdict, "usage": usage, **beside_an_answer(vote.settings)}
+        yield Entry.of(vote.settings["model"], stored)
         usage = NOTHING
 
 

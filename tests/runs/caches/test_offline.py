@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from rubricjudge import InputError, Judge, load_grades
+from rubricjudge import InputError, Judge, export_cache, load_grades, merge_cache, save_grades
 from rubricjudge.backends.cache import open_cache
 from rubricjudge.backends.local import precision
 from rubricjudge.backends.loop import submit
 from rubricjudge.judging.build import build_embedded
+from rubricjudge.judging.evaluators import cached
 from rubricjudge.judging.inputs import JudgeInput
 from rubricjudge.model.rubric import as_rubric
 from rubricjudge.model.run import RunState
@@ -83,16 +84,55 @@ def test_a_cascade_does_not_pass_a_miss_on(fake):
     assert both.grade("apple", RUBRIC).verdicts[0].error.kind == "not_cached"
 
 
-def test_the_embedded_judge_replays_in_another_machines_precision(loads, monkeypatch):
-    monkeypatch.setenv("RUBRICJUDGE_PRECISION", "int8")
-    with monkeypatch.context() as there:
-        there.setattr(precision.metadata, "version", lambda _: "1.2.3")
-        grade = Judge("local").grade("apple", RUBRIC)
-    missed = Judge("local", options={"offline": True}).grade("apple", RUBRIC)
-    assert "RUBRICJUDGE_PRECISION" in missed.verdicts[0].error.message
-    monkeypatch.setenv("RUBRICJUDGE_PRECISION", grade.judge["precision"])
-    assert Judge("local", options={"offline": True}).grade("apple", RUBRIC) == grade
-    assert len(loads) == 1
+@pytest.fixture
+def elsewhere(loads, monkeypatch):
+    """Grades in int8 on a machine with this version of torch. This one then computes in full."""
+
+    def grade(torch, response="apple", **more):
+        with monkeypatch.context() as there:
+            there.setenv("RUBRICJUDGE_PRECISION", "int8")
+            there.setattr(precision.metadata, "version", lambda _: torch)
+            return Judge("local", **more).grade(response, RUBRIC)
+
+    monkeypatch.delenv("RUBRICJUDGE_PRECISION")
+    monkeypatch.setattr(precision, "_int8_is_fastest", lambda: False)
+    return grade
+
+
+def replayed(response="apple", **more):
+    return Judge("local", options={"offline": True}, **more).grade(response, RUBRIC)
+
+
+@pytest.mark.parametrize("source", ["all.jsonl", "some.jsonl", "grades.jsonl", "there"])
+def test_the_embedded_judge_replays_in_another_machines_precision(elsewhere, loads, source):
+    save_grades([grade := elsewhere("1.2.3", cache="there")], "grades.jsonl")
+    export_cache("all.jsonl", cache="there")
+    export_cache("some.jsonl", grades="grades.jsonl", cache="there")
+    merge_cache(source)
+    assert (replayed(), len(loads)) == (grade, 1)
+    assert "PRECISION" not in replayed("pear").verdicts[0].error.message
+    assert Judge("local").grade("apple", RUBRIC).judge["precision"] == "full"
+
+
+def test_grades_give_an_export_the_precision_that_an_older_cache_lacks(elsewhere, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(cached, "beside_an_answer", lambda _: {})
+        save_grades([grade := elsewhere("1.2.3")], "grades.jsonl")
+    assert "to the one in the grades" in replayed().verdicts[0].error.message
+    export_cache("cache.jsonl", grades="grades.jsonl")
+    merge_cache("cache.jsonl", cache="ci")
+    assert replayed(cache="ci") == grade
+
+
+def test_of_several_precisions_it_takes_the_chosen_one_or_its_own(elsewhere, monkeypatch):
+    first, _ = elsewhere("1"), elsewhere("2")
+    with pytest.raises(InputError, match=r"PRECISION .* 'int8 \(torch 1\)' or 'int8 \(torch 2"):
+        replayed()
+    own = Judge("local").grade("pear", RUBRIC)
+    assert replayed("pear") == own
+    assert "PRECISION to 'int8 (torch 1)' or" in replayed().verdicts[0].error.message
+    monkeypatch.setenv("RUBRICJUDGE_PRECISION", first.judge["precision"])
+    assert replayed() == first
     with pytest.raises(InputError, match="int8 or full"):
         Judge("local")
 
