@@ -140,9 +140,9 @@ def _split(url: str) -> dict[str, str]:
 
 def _secrets(endpoint: Endpoint) -> Iterator[str]:
     yield (endpoint.api_key or "").strip()
-    yield from _named_secrets(endpoint.params)
+    yield from named_secrets(endpoint.params)
     variables = {name: text for name, text in os.environ.items() if _SECRET_VARIABLE.search(name)}
-    yield from (key for key in _named_secrets(variables) if len(key) >= _DISTINCTIVE_LENGTH)
+    yield from (key for key in named_secrets(variables) if len(key) >= _DISTINCTIVE_LENGTH)
     for url in {endpoint.base_url or "", *endpoint.replicas}:
         yield from _secrets_in_url(url)
 
@@ -158,7 +158,7 @@ def _secrets_in_url(url: str) -> Iterator[str]:
         yield from (value, unquote(value), unquote_plus(value))
 
 
-def _named_secrets(settings: Mapping[str, object]) -> Iterator[str]:
+def named_secrets(settings: Mapping[str, object]) -> Iterator[str]:
     for name, value in settings.items():
         if name in _HEADERS and isinstance(value, Mapping):
             values = (str(each).removeprefix("Bearer ").strip() for each in value.values())
@@ -166,7 +166,7 @@ def _named_secrets(settings: Mapping[str, object]) -> Iterator[str]:
         if isinstance(value, list):
             value = {str(position): item for position, item in enumerate(value)}
         if isinstance(value, Mapping):
-            yield from _named_secrets(value)
+            yield from named_secrets(value)
         elif isinstance(value, str) and (
             _SECRET_NAME.search(str(name)) or name == "auth" or _CREDENTIAL_VALUE.match(value)
         ):

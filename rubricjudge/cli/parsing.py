@@ -8,8 +8,14 @@ from typing import Any
 from typer.core import TyperCommand, TyperOption
 
 from rubricjudge.cli.exits import say
-from rubricjudge.cli.flags.settings import TAKEN, flags_from_settings, settings_options
+from rubricjudge.cli.flags.settings import (
+    TAKEN,
+    flags_from_settings,
+    settings_options,
+    with_its_settings,
+)
 from rubricjudge.model.base import brief
+from rubricjudge.model.errors import InputError
 
 
 def command_class(*words: str) -> type[TyperCommand]:
@@ -37,6 +43,12 @@ class _Command(TyperCommand):
             # No value is shown, because a key, an address or a parameter may be secret.
             say(f"{what} is given more than once; only its last value is used", "warning")
         return rest
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise InputError(with_its_settings(ctx, str(error))) from None
 
     def _options(self, ctx: Any) -> list[TyperOption]:
         return [each for each in self.get_params(ctx) if isinstance(each, TyperOption)]

@@ -86,6 +86,8 @@ class TaskReader:
         columns = mapped.columns
         own = {key: each for key, each in columns.items() if not (answers and key in OWN_FIELDS)}
         optional = {*mapped.optional, *(answers.mapped & JOIN_FIELDS if answers else ())}
+        if not need_responses:  # One map serves prompts to answer and answers to grade.
+            optional.add("response")
         self._names = TaskNames(own, optional, need_responses and not answers, shared is not None)
         self._criteria = CriterionMap(columns)
         self._sections = ColumnMap(only(columns, ["section_weights"]), optional)

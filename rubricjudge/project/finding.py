@@ -22,7 +22,7 @@ def nearest(start: Path) -> Path | None:
 def in_folder(folder: Path) -> Path | None:
     own, shared = folder / NAME, folder / _SHARED
     # A pyproject.toml that never names us isn't parsed, so a fault in it can't stop a run.
-    is_ours = shared.is_file() and b"tool.rubricjudge" in shared.read_bytes()
+    is_ours = shared.is_file() and b"rubricjudge" in shared.read_bytes()
     if not (is_ours and _section(_document(shared)) is not None):
         return own if own.is_file() else None
     if own.is_file():

@@ -1,13 +1,14 @@
 """What a settings file may hold. Each key is a flag's name, with underscores for hyphens."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from rubricjudge.backends.secrets import public_params, storable_url
+from rubricjudge.backends.secrets import named_secrets, public_params, storable_url
 from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.options import Flag, Options
 from rubricjudge.model.base import brief, located, near_miss
@@ -55,6 +56,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
 }
 KEYS = tuple({**_KINDS, **OPTIONS})
 _PATHS = ("judge", "judge_prompt", "cache_dir", "rubric")
+ADDRESS_NAME = re.compile(r"(^|_)(base|url|endpoint)$")  # of a parameter, such as `api_base`
 _NO_SECRETS = "a settings file gets shared, so it holds no key"
 
 
@@ -120,12 +122,14 @@ def _path(written: str, folder: Path) -> Path:
 
 
 def _validate_no_secret(values: Mapping[str, Any]) -> None:
-    """A judge file is the measure: what it would leave out is refused here."""
+    """What a judge file would leave out, or a message would hide, is refused here."""
     if any(storable_url(url) != url for url in JudgeConfig(base_url=values.get("base_url")).urls):
         raise InputError(
             f"{_NO_SECRETS}, and base_url has a password or a query, which may be one; "
             "give that address with --base-url"
         )
     for name, value in values.get("param", {}).items():
-        if value != {} and public_params({name: value}) != {name: value}:
+        is_withheld = value != {} and public_params({name: value}) != {name: value}
+        is_in_address = ADDRESS_NAME.search(name) and storable_url(str(value)) != str(value)
+        if is_withheld or is_in_address or any(named_secrets({name: value})):
             raise InputError(f"{_NO_SECRETS}, and {brief(name)} may hold one; give it with --param")

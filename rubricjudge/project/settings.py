@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -19,13 +18,12 @@ from rubricjudge.model.base import located
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.task import Task
 from rubricjudge.project import finding
-from rubricjudge.project.keys import options_in, validated
+from rubricjudge.project.keys import ADDRESS_NAME, options_in, validated
 
 _log = logging.getLogger("rubricjudge")
 
 # Sent in place of a key from the environment. A server that needs none ignores it.
 _NO_KEY = "no-key"
-_ADDRESS_NAME = re.compile(r"(^|_)(base|url|endpoint)$")
 
 
 @dataclass(frozen=True)
@@ -153,4 +151,4 @@ def _addresses(values: Mapping[str, Any]) -> Iterator[str]:
     for config in configs:
         yield from config.urls
         params = config.options.params
-        yield from (str(params[name]) for name in params if _ADDRESS_NAME.search(name))
+        yield from (str(params[name]) for name in params if ADDRESS_NAME.search(name))

@@ -1,5 +1,6 @@
 """How commands take a project's settings, and how flags override them."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from rubricjudge import load_grades
 from rubricjudge.cli.flags.settings import TAKEN
 from rubricjudge.cli.main import build_app
 from rubricjudge.project.keys import KEYS
+from rubricjudge.testing import FakeReply
+from tests import ROOT
 
 
 @pytest.fixture
@@ -117,6 +120,89 @@ def test_a_judge_file_and_a_model_displace_each_other(project, cli, fake):
 
 def test_the_embedded_judge_is_not_asked_of_the_projects_server(project, cli):
     assert "base_url" not in cli("grade", "tasks.jsonl", "--model", "local", "--dry-run").err
+
+
+def test_a_panel_beside_the_embedded_judge_stays_on_the_projects_server(project, cli, fake):
+    project('panel = ["other"]')
+    flags = ("--model", "local", "--dry-run")
+    assert f"base_url {fake.url}" in cli("grade", "tasks.jsonl", *flags).err
+    assert "base_url" not in cli("grade", "tasks.jsonl", *flags, "--unset", "panel").err
+
+
+def test_a_judge_file_judges_as_it_was_saved(project, cli, fake):
+    project("param = {seed = 1}\nsamples = 3")
+    fake.judge(model="saved").save("judge.json")
+    assert cli("grade", "tasks.jsonl", "--judge", "judge.json").code == 0
+    assert ["seed" in request.body for request in fake.requests] == [False] * 6
+
+
+def test_a_flag_never_swaps_the_projects_judge_file_for_the_default_judge(project, cli, fake):
+    fake.judge().save("judge.json")
+    Path("rubricjudge.toml").write_text('judge = "judge.json"\nrubric = "rubric.yaml"')
+    ran = cli("grade", "tasks.jsonl", "--reasoning-effort", "low", "--dry-run")
+    assert (ran.code, "add --unset judge" in ran.err) == (2, True)
+
+
+def test_a_benchmark_keeps_its_rubrics_and_its_figure(project, cli, fake, write_jsonl):
+    project('by = "id"\nmean_of = "tasks"\nconversation = true\nmap = {response = "said"}')
+    rows = [("x", "plum"), ("x", "a plum"), ("x", "one plum"), ("y", "fig")]
+    write_jsonl([{"domain": d, "response": r, "rubric": ["Names plum"]} for d, r in rows])
+    ran = cli("grade", "tasks.jsonl", "--preset", "profbench", "--json")
+    assert (ran.json["score"]["value"], models(fake)) == (0.5, {"team"})
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("calibrate", "--set", "probes", "--limit", "4"),
+        ("ladder", ROOT / "examples/ladder/boathouse.yaml", "--agent-command", "true"),
+    ],
+)
+def test_only_the_projects_own_tasks_are_judged_as_conversations(project, cli, words):
+    project("conversation = true")
+    said = cli(*words).err.splitlines()[0]
+    assert (said.startswith("Read rubricjudge.toml"), "conversation" in said) == (True, False)
+
+
+def test_calibrate_asks_about_every_label(project, cli, fake, write_jsonl):
+    project("stop_early = true")
+    write_jsonl([{"id": 1, "response": "fig", "rubric": ["Names apple", "Names pear"]}])
+    write_jsonl([{"task_id": 1, "criterion": c, "label": False} for c in ("c1", "c2")], "l.jsonl")
+    cli("calibrate", "--set", "tasks.jsonl", "--labels", "l.jsonl")
+    assert len(fake.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "flags"),
+    [("offline = true", ["--no-cache"]), ('by = "topic"', []), ('map = {prompt = "q"}', [])],
+)
+def test_an_error_says_which_setting_is_behind_it(project, cli, setting, flags):
+    project(setting)
+    key = setting.split()[0]
+    ran = cli("grade", "tasks.jsonl", *flags)
+    assert ran.code == 2
+    assert ran.err.endswith(f"rubricjudge.toml sets {key}; to ignore that, add --unset {key}\n")
+    assert "--unset" not in cli("grade", "gone.jsonl", "--unset", key).err
+
+
+@pytest.mark.parametrize("flags", [[], ["--rubric", "other.yaml"]])
+def test_generated_responses_are_graded_by_the_next_command(project, cli, fake, write_jsonl, flags):
+    project('map = {prompt = "q", response = "said"}')
+    Path("other.yaml").write_text("- Names plum")
+    write_jsonl([{"q": "Fruit?"}])
+    answering = ("--model", "a", "--base-url", fake.url, "-o", "r.jsonl")
+    command = cli("generate", "tasks.jsonl", *answering, *flags).err.partition(":  rubricjudge ")[2]
+    assert cli(*command.split(), "-o", "g.jsonl").code == 0
+    assert len(load_grades("g.jsonl")[0].verdicts) == (1 if flags else 2)
+
+
+def test_drafted_rubrics_are_not_replaced_by_the_projects(project, cli, fake):
+    drafted = {"criteria": [{"text": "Names plum", "kind": "requirement", "importance": "minor"}]}
+    fake.script = lambda request: FakeReply(text=json.dumps(drafted))
+    ran = cli("rubric", "draft", "tasks.jsonl", "--per-task", "-o", "own.jsonl")
+    fake.script = None
+    assert cli(*ran.err.rpartition("  rubricjudge ")[2].split()).code == 0, ran.err
+    assert [each.text for each in load_grades("grades.jsonl")[0].task.rubric] == ["Names plum"]
 
 
 def test_no_cache_displaces_the_cache_folder(project, cli):

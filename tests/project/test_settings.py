@@ -49,6 +49,12 @@ def test_pyproject_holds_settings(project):
     assert load_settings().values == {"base_url": "http://h/v1"}
 
 
+@pytest.mark.parametrize("text", ['[tool."rubricjudge"]\nrpm = 5', "[tool]\nrubricjudge.rpm = 5"])
+def test_the_table_may_be_spelled_in_any_way(project, text):
+    project(text, "pyproject.toml")
+    assert load_settings().values == {"rpm": 5}
+
+
 @pytest.mark.parametrize("text", ["not toml at all", '# [tool.rubricjudge]\nname = "x"'])
 def test_a_pyproject_that_is_not_ours_is_passed_over(project, tmp_path, text):
     project('model = "m"')
@@ -115,6 +121,8 @@ def test_a_bad_setting_is_named_with_its_file_and_cure(project, text, message):
         'base_url = "https://me:hunter22@h/v1"',
         'base_url = ["http://a/v1", "http://b/v1?key=hunter22"]',
         'param = {api_key = "hunter22"}',
+        'param = {auth = "hunter22"}',
+        'param = {api_base = "http://me:hunter22@localhost/v1"}',
         'param = {extra_headers = {Authorization = "Bearer hunter22"}}',
         'param = {extra_body = {access_token = "hunter22"}}',
     ],

@@ -15,6 +15,7 @@ def test_the_next_command_grades_a_starter(starter, cli, fake, tmp_path, monkeyp
     ran = cli("init", "my evals", "--starter", starter, "--model", "m", "--base-url", fake.url)
     go, _, command = ran.err.splitlines()[-1].partition(" && rubricjudge ")
     assert (ran.code, go) == (0, "Next: cd 'my evals'")
+    assert "--rubric" not in command
     monkeypatch.chdir(tmp_path / "my evals")
     graded = cli(*command.split())
     assert graded.code == 0, graded.err
@@ -43,6 +44,14 @@ def test_files_that_are_there_are_kept(cli, tmp_path):
     ]
     assert (tmp_path / "rubric.yaml").read_text() == "- Mine"
     assert not (tmp_path / "rubricjudge.toml").exists()
+
+
+def test_the_next_command_adds_what_earlier_settings_lack(cli, fake, tmp_path):
+    settings = f'[tool.rubricjudge]\nmodel = "m"\nbase_url = "{fake.url}"'
+    (tmp_path / "pyproject.toml").write_text(settings)
+    command = cli("init", "--starter", "support").err.partition("Next: rubricjudge ")[2]
+    assert cli(*command.split()).code == 0
+    assert load_grades("grades.jsonl")[0].judge["conversation"]
 
 
 def test_a_model_that_cannot_be_written_is_refused(cli):

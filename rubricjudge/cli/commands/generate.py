@@ -1,17 +1,18 @@
 """`rubricjudge generate`"""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from shlex import quote
+from shlex import join
 from typing import Annotated, NoReturn
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from rubricjudge.cli.exits import Exit, leave, print_json, say
 from rubricjudge.cli.flags import common
 from rubricjudge.cli.flags.groups import OptionFlags, with_flag_groups
+from rubricjudge.cli.flags.settings import unset_for_output
 from rubricjudge.cli.results import run_fields, spending
 from rubricjudge.display.text import counted
 from rubricjudge.formats.saving import task_row
@@ -39,6 +40,7 @@ CALL_OPTIONS = (
 
 @with_flag_groups
 def generate(
+    context: Context,
     tasks: Annotated[Path, Argument(metavar="TASKS", help="Prompts and rubrics, in any format.")],
     *,
     model: AnsweringModel,
@@ -80,7 +82,7 @@ def generate(
         say(f"the input's metadata names another model, which becomes {brief(model)}", "note")
     run = Generation(asked, file)
     run.answer(generator, asked, task_row)
-    run.finish(as_json)
+    run.finish(as_json, unset_for_output(context))
 
 
 def named(model: str) -> str:
@@ -114,7 +116,7 @@ class Generation:
                     self._examples.setdefault(fault.kind, fault)
                 shown.advance(errors=int(fault is not None))
 
-    def finish(self, as_json: bool) -> NoReturn:
+    def finish(self, as_json: bool, next_flags: Sequence[str] = ()) -> NoReturn:
         file, failed = self._file, self._failures.total()
         counts = {"responses": self._total - failed, "failed": failed}
         if as_json:
@@ -126,7 +128,7 @@ class Generation:
         say(spending(self._run_state))
         code = self._explain_incomplete()
         if file and code == Exit.DONE:
-            say(f"To grade them:  rubricjudge grade {quote(str(file.path))}")
+            say(f"To grade them:  rubricjudge grade {join([str(file.path), *next_flags])}")
         leave(code)
 
     def _writing(self) -> AbstractContextManager[Write]:

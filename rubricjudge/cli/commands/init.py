@@ -44,10 +44,16 @@ def init(
         say(f"Wrote {path}")
     for path in kept:
         say(f"Kept {path}, which was there already")
-    if not {"model", "judge", "preset"} & load_settings(folder).values.keys():
+    settings = load_settings(folder).values
+    if not {"model", "judge", "preset"} & settings.keys():
         say(_about_the_default_judge())
     tasks = "logs.jsonl" if starter is Starter.tutorial else "tasks.jsonl"
     go = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    # Settings that were there already needn't say what the starter's do.
+    if settings.get("rubric") != (folder.resolve() / "rubric.yaml"):
+        tasks += " --rubric rubric.yaml"
+    if starter is Starter.support and not settings.get("conversation"):
+        tasks += " --conversation"
     say(f"Next: {go}rubricjudge grade {tasks} -o grades.jsonl")
 
 

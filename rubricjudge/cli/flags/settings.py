@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Context, Option, Typer
 from typer.main import get_command
@@ -29,7 +30,14 @@ _SPENDING = {*_CACHE, "offline", "max_cost"}
 _READING = {"map", "encoding"}
 _RESULT = {"by", "mean_of", "passing", "fail_under", "metric"}
 _JUDGE = {*KEYS} - {"rubric", *_READING, *_RESULT}
-_WHICH_JUDGE = {*FIXED_BY_A_JUDGE_FILE, "confidence"}
+# What a judge file has of its own. Left on, these would make it another judge than was saved.
+_WHICH_JUDGE = {
+    *FIXED_BY_A_JUDGE_FILE,
+    *("confidence", "price", "param", "judge_prompt", "backend"),
+    *("verdict_only", "explain", "samples", "vote"),
+}
+# These describe the project's own tasks, and not a benchmark's or an agent's.
+_OWN_TASKS = {"rubric", "map", "conversation"}
 
 # A flag's name can mean something else in another command: `generate --model` is the model that
 # answers, and `audit --fail-under` is about agreement. So each command lists what it takes.
@@ -39,9 +47,9 @@ TAKEN = {
     "align": {*_JUDGE, *_READING, "rubric"},
     "rubric draft": {*_JUDGE, *_READING},
     "rubric check": {*_JUDGE, *_READING, "rubric"},
-    "calibrate": _JUDGE,
-    "ladder": _JUDGE,
-    "world": _JUDGE,
+    "calibrate": _JUDGE - {"stop_early"},  # A skipped verdict can't be compared with its label.
+    "ladder": _JUDGE - _OWN_TASKS,
+    "world": _JUDGE - _OWN_TASKS,
     "generate": {*_SPENDING, *_READING, "rubric"},
     "clbench infer": _SPENDING,
     "clbench eval": _SPENDING,
@@ -51,13 +59,22 @@ TAKEN = {
 
 # The settings that a typed flag puts aside, as they would contradict it or no longer apply.
 _DISPLACED = {
-    "judge": {*_WHICH_JUDGE, "price"},
+    "judge": _WHICH_JUDGE,
+    "preset": {*_OWN_TASKS, "judge", "criteria_per_call", "by", "mean_of", "passing"},
     "model": {"judge", "price"},
     "cache_dir": {"no_cache"},
     "no_cache": {"cache_dir"},
     "limit": {"fail_under", "metric"},
     "stored": _JUDGE,
 }
+
+
+class _Read(NamedTuple):
+    """A run's settings file, all that it holds, and what the run took from it."""
+
+    path: Path | None
+    held: Mapping[str, Any]
+    taken: Mapping[str, Any]
 
 
 def _option(flag: str, help: str, **more: Any) -> Any:
@@ -86,38 +103,61 @@ def settings_options() -> list[Any]:
 
 
 def flags_from_settings(context: Context, taken: set[str], typed: Typed) -> list[str]:
-    values = _settings_for(taken, typed)
-    context.meta[_META_KEY] = set(values)
-    return list(_as_flags(values))
+    """The settings that this run takes, after saying which they are and where they came from."""
+    path = _chosen_file(typed)
+    if path is None:
+        return []
+    held = read_settings(path)
+    usable = taken - _put_aside(typed, held)
+    left = {key: _untyped(key, value, typed) for key, value in held.items() if key in usable}
+    values = {key: value for key, value in left.items() if _has_effect(value)}
+    context.meta[_META_KEY] = _Read(path, held, values)
+    if values:
+        say(f"Read {path}: {', '.join(map(_in_words, values, values.values()))}.")
+    key = None if "api_key" in typed else stand_in_key(values, path)
+    return list(_as_flags(values | {"api_key": key} if key else values))
 
 
 def from_settings(context: Context) -> set[str]:
     """The names of the flags that the settings gave, and that the user didn't type."""
-    return set(context.meta.get(_META_KEY, ()))
+    return set(_read(context).taken)
 
 
-def _settings_for(taken: set[str], typed: Typed) -> dict[str, Any]:
-    """The settings that this run takes, after saying which they are and where they came from."""
-    path = _chosen_file(typed)
-    if path is None:
-        return {}
-    usable = taken - _put_aside(typed)
-    values = {key: value for key, value in read_settings(path).items() if key in usable}
-    values = {key: kept for key in values if _has_effect(kept := _untyped(key, values, typed))}
-    if values:
-        say(f"Read {path}: {', '.join(map(_in_words, values, values.values()))}.")
-    if "api_key" not in typed and (key := stand_in_key(values, path)):
-        values["api_key"] = key
-    return values
+def unset_for_output(context: Context) -> list[str]:
+    """Flags for the next command, if it reads tasks that this one wrote.
+
+    Those have our columns, and their own rubrics unless they were given the project's.
+    """
+    names = ["map"] if "rubric" in from_settings(context) else ["rubric", "map"]
+    return [word for name in names if _read(context).held.get(name) for word in ("--unset", name)]
+
+
+def with_its_settings(context: Context, message: str) -> str:
+    """An error that names a flag or a column which the user never typed says where it is from."""
+    path, _, taken = _read(context)
+    words = re.findall(r"--[\w-]+|'[^']*'", message)
+    for key, value in taken.items():
+        quoted = map(repr, value.values() if isinstance(value, dict) else [value])
+        if not {_flag(key), *quoted}.isdisjoint(words):
+            return f"{message}. {path} sets {key}; to ignore that, add --unset {key}"
+    return message
+
+
+def _read(context: Context) -> _Read:
+    read: _Read = context.meta.get(_META_KEY, _Read(None, {}, {}))
+    return read
+
+
+def _flag(key: str) -> str:
+    return f"--{key.replace('_', '-')}"
 
 
 def _as_flags(values: Mapping[str, Any]) -> Iterator[str]:
     for key, value in values.items():
-        flag = f"--{key.replace('_', '-')}"
         if value is True:
-            yield flag
+            yield _flag(key)
         else:
-            yield from (f"{flag}={each}" for each in _as_typed(key, value))
+            yield from (f"{_flag(key)}={each}" for each in _as_typed(key, value))
 
 
 def _as_typed(key: str, value: Any) -> list[str]:
@@ -139,16 +179,24 @@ def _chosen_file(typed: Typed) -> Path | None:
     return found and Path(os.path.relpath(found))
 
 
-def _put_aside(typed: Typed) -> set[str]:
+def _put_aside(typed: Typed, held: Mapping[str, Any]) -> set[str]:
     aside = {_setting_named(name) for name in typed.get("unset", ())}
     aside.update(*(_DISPLACED.get(flag, ()) for flag in typed))
-    if not _WHICH_JUDGE.isdisjoint(typed):
-        aside.add("judge")
-    if "model" in typed and all(map(is_embedded, typed["model"])):
+    # Without the project's server, the other models of a panel would be sought at a provider.
+    has_others = not {"panel", "escalate_to"}.isdisjoint({*typed, *(held.keys() - aside)})
+    if "model" in typed and all(map(is_embedded, typed["model"])) and not has_others:
         aside.add("base_url")
+    if "set" in typed and _is_public(typed["set"][-1]):
+        aside |= _OWN_TASKS
     if "fail_under" in aside and "fail_under" not in typed:
         aside.add("metric")
     return aside
+
+
+def _is_public(labelled_set: str) -> bool:
+    from rubricjudge.audit.sets.manifest import NAMES  # The audit package is slow to import.
+
+    return labelled_set in NAMES
 
 
 def _setting_named(name: str) -> str:
@@ -158,9 +206,8 @@ def _setting_named(name: str) -> str:
     return key
 
 
-def _untyped(key: str, values: Mapping[str, Any], typed: Typed) -> Any:
+def _untyped(key: str, value: Any, typed: Typed) -> Any:
     """What is left of a setting beside its flag. `param` and `map` are overridden name by name."""
-    value = values[key]
     if not isinstance(value, dict):
         return None if key in typed else value
     names = {each.partition("=")[0].strip() for each in typed.get(key, ())} - {"ignore"}

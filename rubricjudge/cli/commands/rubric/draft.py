@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, NoReturn
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from rubricjudge.cli.commands.rubric.common import (
     OF_LABELS,
@@ -20,6 +20,7 @@ from rubricjudge.cli.exits import Exit, leave, say
 from rubricjudge.cli.flags.common import DryRun, Json, Model, parse_map
 from rubricjudge.cli.flags.groups import with_flag_groups
 from rubricjudge.cli.flags.judge import JudgeFlags
+from rubricjudge.cli.flags.settings import unset_for_output
 from rubricjudge.cli.flags.tasks import TaskFlags
 from rubricjudge.cli.results import finish_dry_run
 from rubricjudge.cli.rounds import (
@@ -40,6 +41,7 @@ from rubricjudge.runs.budgeted import Grading
 
 @with_flag_groups
 def draft(
+    context: Context,
     tasks: Annotated[Path, Argument(metavar="TASKS", help="Tasks or logs, with no rubric.")],
     labels: Annotated[
         Path | None,
@@ -104,7 +106,8 @@ def draft(
         found = drafting.run()
     _write_draft(found, output, grading, as_json)
     if output:
-        then = shlex.join(_next_command(found, tasks, output, source))
+        unset = unset_for_output(context) if isinstance(found, drafted.TaskDrafts) else []
+        then = shlex.join([*_next_command(found, tasks, output, source), *unset])
         say(f"Wrote {output}. Next: read and edit it, then add your model's flags to  {then}")
     failures = found.failures if isinstance(found, drafted.Draft) else len(found.failed)
     leave(Exit.INCOMPLETE if failures else Exit.DONE)
