@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rubricjudge.cli.exits import Exit, explain_gates, explain_incomplete, leave, print_json, say
@@ -44,9 +46,13 @@ class ResultFlags:
         if self.metric and not self.fail_under:
             raise InputError("--metric chooses the figure for --fail-under; give that too")
 
+    def gates(self) -> Gates:
+        return Gates(self.fail_under, self.metric.value if self.metric else None)
+
     def tally(self) -> Tally:
-        gates = Gates(self.fail_under, self.metric.value if self.metric else None)
-        return Tally(self.by, self.mean_of.value if self.mean_of else None, self.passing, gates)
+        return Tally(
+            self.by, self.mean_of.value if self.mean_of else None, self.passing, self.gates()
+        )
 
 
 class Results:
@@ -63,7 +69,7 @@ class Results:
         """Pass the tasks on, and at their end refuse a figure or a gate that they can't give."""
         wanted, trial = self._wanted, self._wanted.tally()
         is_aggregate = wanted.mean_of or wanted.passing or rule.passing or rule.mean_of != "tasks"
-        if not (wanted.by or wanted.fail_under or is_aggregate):
+        if not (wanted.by or wanted.gates().may_be_refused or is_aggregate):
             yield from tasks
             return
         for task in tasks:
@@ -88,10 +94,11 @@ class Results:
         *notes: str,
         whole: bool = True,
         sample: Sample | None = None,
+        written: Path | None = None,
     ) -> NoReturn:
-        """Print the summary, then the notes, then why the exit code isn't 0.
+        """Print the summary, the notes, why the exit code isn't 0, and the next step.
 
-        Grades that aren't the `whole` input can pass no gate.
+        Grades that aren't the `whole` input can pass no gate. `written` is the file they went to.
         """
         summary, wanted = self._tally.summary(is_whole=whole), self._wanted
         stopped = run_state.stopped if run_state else None
@@ -113,8 +120,11 @@ class Results:
         if run_state and run_state.failed and summary.verdicts["undecided"]:
             say("some votes failed; grading again may settle undecided verdicts", "note")
         code = explain_incomplete(summary, stopped)
+        is_complete = code == Exit.DONE  # If not, the next step is to run again, as was just said.
         if summary.gates:
             code = explain_gates(summary.gates)
+        if written and is_complete:
+            say(_next_step(written, code))
         # An offline run that lacks an answer has a stale cache, which a gate mustn't hide.
         leave(Exit.INCOMPLETE if run_state and NOT_CACHED in summary.errors else code)
 
@@ -133,6 +143,15 @@ class Results:
         print_summary(summary)
         if corrected:
             print_corrected(corrected, metrics(summary))
+
+
+def _next_step(written: Path, code: Exit) -> str:
+    grades = quote(str(written))
+    if code != Exit.DONE:
+        return f"Next: see which tasks fell short:  rubricjudge report {grades}"
+    return (
+        f"Next: label some, to see whether the judge agrees with you:  rubricjudge label {grades}"
+    )
 
 
 def _cautions(corrected: "Corrected", summary: Summary) -> Iterator[str]:

@@ -11,9 +11,9 @@ from rubricjudge.model.base import brief, located
 from rubricjudge.model.errors import InputError, warn
 from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.scoring.figures import Figure
-from rubricjudge.scoring.grouping import CRITERION, each_criterion
+from rubricjudge.scoring.grouping import CRITERION, alone, titles
 from rubricjudge.scoring.rows import Row
-from rubricjudge.scoring.rules import Bounds, Judged
+from rubricjudge.scoring.rules import Bounds, Judged, outcome
 from rubricjudge.scoring.summary import GateResult, Metric, Outcome, Summary
 
 FailUnder = float | str | Iterable[float | str]
@@ -68,8 +68,16 @@ class Gates:
                 warn(f"{what} is given more than once; only its last value is used")
             self._thresholds[aim] = threshold
         self._aims = {aim: _aim_at(aim) for aim in self._thresholds if aim}
+        self._caveat = ""
+
+    @property
+    def may_be_refused(self) -> bool:
+        """Whether some tasks could lack what the gates test. All have a headline figure."""
+        return bool(self._aims or self._metric)
 
     def add(self, grade: Grade, rule: Scoring) -> None:
+        if grade.scoring.mean_of == "groups" != rule.mean_of:
+            self._caveat = f"; that isn't the preset's mean of {brief(grade.scoring.by)} groups"
         for aim in self._aims.values():
             aim.add(grade, rule)
 
@@ -82,9 +90,19 @@ class Gates:
             elif aim:
                 found = self._aims[aim].measure(self._metric, rule)
             else:
-                found = _overall(summary, self._metric)
+                found = _overall(summary, self._metric, self._caveat)
             results.append(_result(aim, threshold, found))
         return results
+
+
+def falls_short(grade: Grade, aim: str, metric: Metric) -> bool:
+    """Whether this task surely misses full marks on what a gate aims at."""
+    if not (part := _aim_at(aim).part_of(grade)):
+        return False
+    passed, (_, most) = outcome(grade.task, part, Scoring())
+    if metric == "pass_rate":
+        return passed is False and any(criterion.required for criterion, _ in part)
+    return most < 1 and any(criterion.weight for criterion, _ in part)
 
 
 class _Measured(NamedTuple):
@@ -98,7 +116,7 @@ class _Measured(NamedTuple):
 
 def _result(aim: str | None, threshold: float, found: _Measured) -> GateResult:
     """A figure that no task counts towards passes no gate, and fails none."""
-    outcome, reason = (
+    ending, reason = (
         against(found.words, found.figure.bounds, threshold)
         if found.figure
         else ("unsettled", found.words)
@@ -108,7 +126,7 @@ def _result(aim: str | None, threshold: float, found: _Measured) -> GateResult:
         metric=found.metric,
         threshold=threshold,
         figure=found.figure,
-        outcome=outcome,
+        outcome=ending,
         reason=reason + found.caveat,
     )
 
@@ -134,7 +152,7 @@ def _parsed(gate: float | str) -> tuple[str | None, float]:
         return None, threshold_of(gate)
 
 
-def _overall(summary: Summary, asked: Metric | None) -> _Measured:
+def _overall(summary: Summary, asked: Metric | None, caveat: str) -> _Measured:
     metric = asked or summary.headline
     if metric == "score":
         figure = summary.score if summary.not_applicable < summary.tasks else None
@@ -143,7 +161,7 @@ def _overall(summary: Summary, asked: Metric | None) -> _Measured:
     if figure is None:
         why = "nothing applied to any task, so there is no figure for --fail-under"
         return _Measured(metric, None, why)
-    return _Measured(metric, figure, _figure_name(metric, summary.passing))
+    return _Measured(metric, figure, _figure_name(metric, summary.passing), caveat)
 
 
 def _figure_name(metric: Metric, passing: str | None) -> str:
@@ -175,9 +193,12 @@ class _Tag(_Aim):
         self._has_optional = False
         self._earns: set[bool] = set()  # whether it has points to earn, in each task with a score
 
-    def add(self, grade: Grade, rule: Scoring) -> None:
+    def part_of(self, grade: Grade) -> list[Judged]:
         judged = zip(grade.task.rubric, grade.verdicts, strict=True)
-        if part := [pair for pair in judged if self._name in pair[0].tags]:
+        return [pair for pair in judged if self._name in pair[0].tags]
+
+    def add(self, grade: Grade, rule: Scoring) -> None:
+        if part := self.part_of(grade):
             self._row.add(grade, part, rule, is_part=True)
         for criterion, _ in part:
             self._has.update(["pass_rate"] * criterion.required, ["score"] * bool(criterion.weight))
@@ -214,13 +235,17 @@ class _Criterion(_Aim):
         super().__init__(name)
         self._titles: set[str] = set()
 
-    def add(self, grade: Grade, rule: Scoring) -> None:
-        part: list[Judged] = []
-        for title, judged in each_criterion(grade).items():
-            if named := [(c, v) for c, v in judged if self._name in (c.id, c.text, title)]:
-                part += named
+    def part_of(self, grade: Grade) -> list[Judged]:
+        """Also notes the titles that the name stands for."""
+        rubric, part = grade.task.rubric, []
+        for title, criterion, verdict in zip(titles(rubric), rubric, grade.verdicts, strict=True):
+            if self._name in (criterion.id, criterion.text, title):
+                part.append((alone(criterion), verdict))
                 self._titles.add(title)
-        if part:
+        return part
+
+    def add(self, grade: Grade, rule: Scoring) -> None:
+        if part := self.part_of(grade):
             self._row.add(grade, part, Scoring(), is_part=True)
         elif not self._titles:
             self._others.update(criterion.id for criterion in grade.task.rubric)

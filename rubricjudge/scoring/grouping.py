@@ -69,17 +69,22 @@ def is_by_criterion(task: Task, by: str | None) -> bool:
 
 
 def each_criterion(grade: Grade) -> dict[str, list[Judged]]:
-    """Each criterion under its title, as a rubric of its own.
-
-    It is made required and given a weight of 1, or -1 for a penalty. So its pass rate is how often
-    it is met or avoided, and its score is its mean value, whatever it counts for in the task.
-    """
+    """Each criterion under its title, as a rubric of its own."""
     rubric = grade.task.rubric
     parts: dict[str, list[Judged]] = {}
     for title, criterion, verdict in zip(titles(rubric), rubric, grade.verdicts, strict=True):
-        alone = {"required": True, "weight": -1.0 if criterion.weight < 0 else 1.0}
-        parts.setdefault(title, []).append((criterion.model_copy(update=alone), verdict))
+        parts.setdefault(title, []).append((alone(criterion), verdict))
     return parts
+
+
+def alone(criterion: Criterion) -> Criterion:
+    """The criterion made required, with a weight of 1, or -1 for a penalty.
+
+    So its pass rate is how often it is met or avoided, and its score is its mean value, whatever it
+    counts for in the task.
+    """
+    weight = -1.0 if criterion.weight < 0 else 1.0
+    return criterion.model_copy(update={"required": True, "weight": weight})
 
 
 def titles(rubric: Sequence[Criterion]) -> list[str]:

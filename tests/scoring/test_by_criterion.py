@@ -1,5 +1,7 @@
 """`by="criterion"` in a summary, a comparison and a leaderboard."""
 
+from weakref import ref
+
 import pytest
 
 from rubricjudge import Criterion, InputError, compare, rank, save_grades, summarize
@@ -76,6 +78,19 @@ def test_a_metadata_key_of_that_name_comes_first(keyed, order):
 def test_a_metadata_key_of_that_name_still_tells_runs_apart():
     grades = [each for name in "ab" for each in run(*GOOD, metadata={"criterion": name})]
     assert [each.name for each in rank(grades, by="criterion").runs] == ["a", "b"]
+
+
+def test_a_leaderboard_of_one_file_keeps_no_grades():
+    alive = []
+
+    def grades():
+        for n in range(20):
+            each = grade(n // 2, 1, metadata={"model": n % 2})
+            alive.append(ref(each))
+            yield each
+        assert sum(each() is not None for each in alive) < 5
+
+    assert list(rank(grades(), by="criterion").categories) == ["x"]
 
 
 def test_an_unknown_key_suggests_it():

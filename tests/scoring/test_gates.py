@@ -91,6 +91,15 @@ def test_a_tags_gate_follows_the_headline():
     assert metrics == ["score", "pass_rate"]
 
 
+def test_a_gate_says_when_by_takes_it_off_the_presets_figure():
+    rule = Scoring(by="area", mean_of="groups")
+    grades = [grade(n, n > 0, metadata={"area": n > 0}, scoring=rule) for n in range(4)]
+    assert gate(grades, 0.6).reason == "the pass rate is 0.5, below 0.6"
+    assert gate(grades, 0.6, by="criterion").reason == (
+        "the pass rate is 0.75, which reaches 0.6; that isn't the preset's mean of 'area' groups"
+    )
+
+
 def test_one_id_for_different_criteria_is_never_pooled_in_silence():
     by_place = [grade(0, 1, 1, rubric=["Says 1", "Is kind"]), grade(1, 0, rubric=["Is kind"])]
     with pytest.raises(InputError, match="'c1' stands for 2 different criteria"):
@@ -154,6 +163,28 @@ def test_grade_refuses_a_bad_aim_before_any_call(cli, fake, write_jsonl, aim):
     assert (cli(*start, "--fail-under", aim).code, fake.requests) == (2, [])
     assert not Path("g.jsonl").exists()
     assert cli(*start, "--fail-under", "tag:fruit=1").code == 1
+
+
+def test_one_number_needs_no_trial_tally(cli, fake, write_jsonl, monkeypatch):
+    """That tally grows with the tasks, and in a stream it would last for the whole run."""
+    monkeypatch.delattr("rubricjudge.cli.results.make_grade")
+    tasks = write_jsonl([{"response": "r", "rubric": ["x"]}])
+    assert cli("grade", tasks, "--model", "m", "--base-url", fake.url, "--fail-under=0").code == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "ending"),
+    [
+        (["-o", "my grades.jsonl"], "rubricjudge label 'my grades.jsonl'"),
+        (["-o", "g.jsonl", "--fail-under=1"], "rubricjudge report g.jsonl"),
+        (["-o", "g.jsonl", "--offline"], "`rubricjudge cache merge`"),
+        ([], "from the cache."),
+    ],
+)
+def test_grades_last_line_names_the_next_step(cli, fake, write_jsonl, flags, ending):
+    tasks = write_jsonl([{"response": "r", "rubric": ["Says 1"]}])
+    ran = cli("grade", tasks, "--model", "m", "--base-url", fake.url, *flags)
+    assert ran.err.rstrip().endswith(ending)
 
 
 def test_commands_that_take_one_number_say_so(cli):

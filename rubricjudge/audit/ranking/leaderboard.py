@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 from pathlib import Path
 
 from rubricjudge.model.base import brief
@@ -84,10 +85,11 @@ def rank(
         notes = [_JUDGES_RANKS] if labels is None else []
     labelled = None if labels is None else LabelledRuns(read_labels(labels, encoding))
     if by == CRITERION and len(sources) == 1 and category in (None, by):
-        # Only a metadata key of that name could tell runs apart.
-        grades = list(sources[0].grades)
-        sources = [sources[0]._replace(grades=grades)]
-        if not any(isinstance(each, Grade) and group_names(each.task, by) for each in grades):
+        # Only a metadata key of that name could tell runs apart, and then every task would have it.
+        rest = iter(sources[0].grades)
+        first = list(islice(rest, 1))
+        sources = [sources[0]._replace(grades=chain(first, rest))]
+        if not any(isinstance(each, Grade) and group_names(each.task, by) for each in first):
             by, category = None, by
     read = read_runs(sources, by, category, labelled.add if labelled else None)
     board = Board(read.runs, read.category, metric)

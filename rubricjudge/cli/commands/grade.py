@@ -124,8 +124,14 @@ def grade(
     if feed and feed.error:
         raise feed.error
     with redirect_stdout(sys.stderr) if piped else nullcontext():
-        whole = not feed or feed.has_ended
-        results.finish(run.state, spending(run.state), *_where(file), whole=whole, sample=sample)
+        results.finish(
+            run.state,
+            spending(run.state),
+            *_where(file),
+            whole=not feed or feed.has_ended,
+            sample=sample,
+            written=file.path if file else None,
+        )
 
 
 def _grade_all(

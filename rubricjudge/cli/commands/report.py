@@ -2,15 +2,17 @@
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from rubricjudge.cli.exits import say
+from rubricjudge.cli.flags.common import GateMetric, GradesBy, MeanOf, Passing, ShownGates
+from rubricjudge.cli.flags.settings import from_settings
 from rubricjudge.formats.export import export_grades, is_table
 from rubricjudge.formats.grades import iter_grades_file
 from rubricjudge.model.errors import InputError
-from rubricjudge.reports.saving import format_of, save_report
+from rubricjudge.reports.saving import format_of, save_report, taken_by, validate_taken
 from rubricjudge.reports.stored import summary_fields
 from rubricjudge.runs.output import validate_not_an_input
 from rubricjudge.scoring.rules import rescore
@@ -22,6 +24,7 @@ class Per(str, Enum):
 
 
 def report(
+    context: Context,
     source: Annotated[
         Path,
         Argument(
@@ -40,26 +43,40 @@ def report(
             "table.",
         ),
     ] = Path("report.html"),
-    by: Annotated[
-        str | None,
-        Option(metavar="FIELD", help="Group by a metadata key, group, id, tag or criterion."),
-    ] = None,
+    *,
+    by: GradesBy = None,
+    mean_of: MeanOf = None,
+    passing: Passing = None,
+    fail_under: ShownGates = None,
+    metric: GateMetric = None,
     per: Annotated[Per | None, Option(help="What a table's row is. Default: task.")] = None,
 ) -> None:
     """Write what is behind the figures as a page, Markdown or JUnit XML, or export a table."""
     validate_not_an_input(output, source)
-    if is_table(output):
-        if by is not None:
-            raise InputError("--by groups a page's plot; a table has every field, so remove it")
-        _export(source, output, per or Per.task)
-    elif not format_of(output):
+    if not (is_table(output) or format_of(output)):
         raise InputError(
             f"can't tell what to write to {output}; end it in .html, .md, .xml, .csv or .parquet"
         )
+    given: dict[str, Any] = {
+        "by": by,
+        "mean_of": mean_of and mean_of.value,
+        "passing": passing,
+        "fail_under": fail_under or None,
+        "metric": metric and metric.value,
+    }
+    # A project's settings come with every report, so those that this one can't use are no error.
+    taken = taken_by(output, of_grades=not (source.is_dir() or summary_fields(source)))
+    unused = from_settings(context).difference(taken)
+    asked = {key: value for key, value in given.items() if key not in unused}
+    if asked.get("metric") and not fail_under:
+        raise InputError("--metric chooses the figure for --fail-under; give that too")
+    if is_table(output):
+        validate_taken(asked, output, of_grades=True)
+        _export(source, output, per or Per.task)
     elif per:
         raise InputError("--per is for tables; end -o in .csv or .parquet, or remove it")
     else:
-        save_report(source, output, by=by)
+        save_report(source, output, **asked)
     say(f"Wrote {output}.")
 
 

@@ -104,6 +104,13 @@ Gates = Annotated[
         help="Exit 1 if a figure is below this: 0.8, tag:NAME=0.99 or criterion:ID=1. Repeatable.",
     ),
 ]
+ShownGates = Annotated[
+    list[str] | None,
+    _result(
+        metavar="GATE",
+        help="Show this gate first in a .md report, as `score` would test it. Still exits 0.",
+    ),
+]
 GateMetric = Annotated[
     Metric | None, _result(help="The figure for --fail-under. Default: the headline one.")
 ]

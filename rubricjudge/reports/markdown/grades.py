@@ -1,4 +1,4 @@
-"""Grades as Markdown: the figures, the criteria that fail most, and the worst tasks."""
+"""Grades as Markdown: the gates, the figures, the criteria that fail most, and the worst tasks."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,46 +7,56 @@ from rubricjudge.display.text import counted, span
 from rubricjudge.model.grade import Grade, Scoring, can_pass
 from rubricjudge.reports.markdown.document import Document, inline, line
 from rubricjudge.reports.shortfalls import EMPTY_ANSWER, score_words, shortfalls
+from rubricjudge.scoring.gates import falls_short
 from rubricjudge.scoring.rows import CriterionRows
 from rubricjudge.scoring.summary import (
+    GateResult,
     Summary,
     detail_rows,
     figure_rows,
-    gate_rows,
     group_metrics,
     group_rows,
     notes,
 )
-from rubricjudge.scoring.tally import summarize
 
-_MOST_CRITERIA, _MOST_TASKS, _MOST_SHORTFALLS = 10, 20, 5
+_MOST_CRITERIA, _MOST_TASKS, _MOST_SHORTFALLS, _MOST_NAMED = 10, 20, 5, 5
 _LONGEST_TITLE, _LONGEST_REASON = 200, 400
+_WORST_FIRST = ("failed", "unsettled", "passed")
 
 
-def grades_markdown(grades: Sequence[Grade], name: str, by: str | None = None) -> bytes:
-    summary, out = summarize(grades, by=by), Document()
-    _add_summary(out, summary, name, list(_warnings(grades)))
+def grades_markdown(summary: Summary, name: str, grades: Sequence[Grade] = ()) -> bytes:
+    """Without the `grades` behind the summary, it names no criteria or tasks."""
+    out = Document()
+    out.heading(f"Grades: {name}" if name else "Grades", 2)
+    gates = sorted(summary.gates, key=lambda gate: _WORST_FIRST.index(gate.outcome))
+    behind = [_tasks_behind(gate, grades) for gate in gates]
+    out.items([*map(_gate_item, gates, behind)], "gate")
+    _add_summary(out, summary, list(_warnings(grades)))
     if not any(group.criterion_ids for group in summary.groups.values()):
         _add_worst_criteria(out, grades)
-    for words, members in _by_outcome(grades).items():
-        if members:
-            out.heading(f"{counted(len(members), 'task')} {words}")
-            worst = sorted(members, key=lambda grade: grade.bounds[::-1])[:_MOST_TASKS]
-            out.items([*map(_task_item, worst)], "task", len(members))
+    _add_tasks(out, grades, {id(grade) for each in behind for grade in each[:_MOST_NAMED]})
     return out.encode()
 
 
-def summary_markdown(summary: Summary, name: str) -> bytes:
-    out = Document()
-    _add_summary(out, summary, name, [])
-    return out.encode()
+def _tasks_behind(gate: GateResult, grades: Sequence[Grade]) -> list[Grade]:
+    if gate.outcome != "failed" or not gate.aim:
+        return []
+    return [grade for grade in grades if falls_short(grade, gate.aim, gate.metric)]
 
 
-def _add_summary(out: Document, summary: Summary, name: str, warnings: list[str]) -> None:
-    out.heading(f"Grades: {name}" if name else "Grades", 2)
+def _gate_item(gate: GateResult, tasks: list[Grade]) -> str:
+    item = f"- **Gate {gate.outcome}:** {inline(gate.reason)}"
+    if not tasks:
+        return item
+    named = ", ".join(inline(each.task.name, _LONGEST_TITLE) for each in tasks[:_MOST_NAMED])
+    more = f" and {len(tasks) - _MOST_NAMED:,} more" if tasks[_MOST_NAMED:] else ""
+    return f"{item}\n  - {counted(len(tasks), 'task')} fell short: {named}{more}"
+
+
+def _add_summary(out: Document, summary: Summary, warnings: list[str]) -> None:
     for position, (label, value, interval) in enumerate(figure_rows(summary)):
         out.paragraph(f"{label} {value} ({interval})", bold=not position)
-    facts = [f"{label}: {text}" for label, text in (*gate_rows(summary), *detail_rows(summary))]
+    facts = [f"{label}: {text}" for label, text in detail_rows(summary)]
     out.bullets([*warnings, *facts, *notes(summary)], "note")
     if summary.groups:
         out.heading(f"By {summary.by}")
@@ -84,13 +94,25 @@ def _add_worst_criteria(out: Document, grades: Sequence[Grade]) -> None:
             out.paragraph(f"Failing criteria that only one task has aren't ranked: {alone:,}.")
 
 
-def _by_outcome(grades: Sequence[Grade]) -> dict[str, list[Grade]]:
+def _add_tasks(out: Document, grades: Sequence[Grade], named: set[int]) -> None:
+    """The grades that a gate `named` come first. They go by identity, as two may share a name."""
+    for words, members in _by_outcome(grades, named).items():
+        if members:
+            out.heading(f"{counted(len(members), 'task')} {words}")
+            members.sort(key=lambda grade: (id(grade) not in named, grade.bounds[::-1]))
+            out.items([*map(_task_item, members[:_MOST_TASKS])], "task", len(members))
+
+
+def _by_outcome(grades: Sequence[Grade], named: set[int]) -> dict[str, list[Grade]]:
     """The tasks to list. One with no required criterion can't fail, but it can fall short."""
     undecided = [grade for grade in grades if grade.passed is None]
     return {
         "failed": [grade for grade in grades if grade.passed is False],
         "unsettled": [grade for grade in undecided if can_pass(grade)],
         "short of full marks": [g for g in undecided if not can_pass(g) and shortfalls(g)],
+        "named above passed, but fell short of a gate": [
+            grade for grade in grades if grade.passed and id(grade) in named
+        ],
     }
 
 

@@ -108,7 +108,42 @@ def test_a_long_report_fits_in_a_comment_and_says_what_is_left_out(tmp_path):
 
 def test_a_summary_shows_its_gates(tmp_path):
     lines = report(summarize(run([1, 0]), fail_under=0.8), tmp_path)
-    assert "Gate failed: the pass rate is 0.5, below 0.8" in lines
+    assert lines[1] == "Gate failed: the pass rate is 0.5, below 0.8"
+
+
+def test_a_report_opens_with_the_gates_that_failed_and_still_exits_0(cli):
+    save_grades([grade("t", 1, sample=0), grade("t", 0, sample=1)], "g.jsonl")
+    flags = ["--passing=pass@2", "--fail-under=1", "--fail-under=criterion:c1=1"]
+    assert cli("report", "g.jsonl", "-o", "r.md", *flags).code == 0
+    passed, failed = cli("score", "g.jsonl", "--json", *flags).json["gates"]
+    assert lines_of(Path("r.md").read_text("utf-8").replace("t#", "t/"))[1:4] == [
+        f"Gate failed: {failed['reason']}",
+        "1 task fell short: t/1",
+        f"Gate passed: {passed['reason']}",
+    ]
+
+
+@pytest.mark.parametrize("required", [True, False])
+@pytest.mark.parametrize(("aim", "metric"), [("criterion:c2", None), ("tag:safe", "score")])
+def test_the_task_behind_a_failed_gate_is_never_buried(tmp_path, required, aim, metric):
+    rubric = ["Is right", Criterion("Insults", weight=-0.1, required=required, tags="safe")]
+    grades = [grade(n, 0, 0, rubric=rubric) for n in range(25)]
+    grades += [grade(HOSTILE, 1, value, rubric=rubric) for value in (0, 1)]
+    lines = report(grades, tmp_path, fail_under=f"{aim}=1", metric=metric)
+    name = " ".join(HOSTILE.split())
+    assert lines[2] == f"1 task fell short: {name}"
+    assert [line for line in lines if line.startswith("Task a")] == [f"Task {name} (score 0.900)"]
+
+
+def test_a_projects_gates_are_shown_and_spoil_no_other_report(cli):
+    save_grades(run([1, 0]), "g.jsonl")
+    Path("c.json").write_text(cli("compare", "g.jsonl", "g.jsonl", "--json").out)
+    Path("rubricjudge.toml").write_text('fail_under = 0.8\nmetric = "score"\nby = "id"\n')
+    for output in "r.md", "r.html", "r.xml", "r.csv":
+        assert cli("report", "g.jsonl", "-o", output).code == 0
+    assert cli("report", "c.json", "-o", "c.md").code == 0
+    lines = lines_of(Path("r.md").read_text("utf-8"))
+    assert (lines[1], "By id" in lines) == ("Gate failed: the score is 0.5, below 0.8", True)
 
 
 @pytest.mark.parametrize("command", ["compare", "rank"])
@@ -135,7 +170,12 @@ def test_comparisons_have_the_terminals_conclusion_and_caveats(cli, command):
         ("compare a.jsonl a.jsonl -o x.html", "ends in .md"),
         ("compare a.jsonl b.md -o b.md", "also an input"),
         ("rank a.jsonl b.md -o x.xml", "ends in .html or .md"),
-        ("report a.jsonl -o x.xml --by id", "no groups"),
+        ("report a.jsonl -o x.xml --by id", "--by is for a .html or .md report on grades"),
+        ("report a.jsonl -o x.html --fail-under 1", "--fail-under is for a .md report"),
+        ("report a.jsonl -o x.csv --passing pass@1", "--passing is for a .md report"),
+        ("report audit.json -o x.html --by id", "this is a summary"),
+        ("report a.jsonl -o x.md --metric score", "give that too"),
+        ("report a.jsonl -o x.md --fail-under criterion:c9=1", "no criterion has"),
         ("report audit.json -o x.md", "an audit has no .md report; end x.md in .html"),
     ],
 )
