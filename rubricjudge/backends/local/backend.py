@@ -70,7 +70,8 @@ class LocalBackend:
         missing = [question for question, found in zip(questions, kept, strict=True) if not found]
         fresh = iter(await self._pass(missing, run_state, with_states=False))
         reads = [found or next(fresh) for found in kept]
-        run_state.record(total(read.usage for read in reads))
+        for found in filter(None, kept):
+            run_state.record_cache_hit(found.usage)
         return [self._recorded(*each) for each in zip(questions, reads, strict=True)]
 
     async def read_states(self, questions: Sequence[Question], run_state: RunState) -> list[Read]:
@@ -107,7 +108,9 @@ class LocalBackend:
             model = await self._model(run_state)
         except CallFailed as failure:
             return [failure] * len(questions)
-        return await in_worker(partial(self._read, model, questions, with_states))
+        reads = await in_worker(partial(self._read, model, questions, with_states))
+        run_state.record(total(read.usage for read in reads))
+        return reads
 
     def _read(
         self, model: LocalModel, questions: Sequence[Question], with_states: bool

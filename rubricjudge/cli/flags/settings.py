@@ -44,6 +44,7 @@ _OWN_TASKS = {"rubric", "map", "conversation"}
 TAKEN = {
     "grade": {*KEYS},
     "score": _RESULT,
+    "report": _RESULT,
     "align": {*_JUDGE, *_READING, "rubric"},
     "rubric draft": {*_JUDGE, *_READING},
     "rubric check": {*_JUDGE, *_READING, "rubric"},
