@@ -29,6 +29,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WRITTEN = [page for page in PAGES if page.name != "api.md"]
 # Each command on these pages uses the files that the earlier ones wrote.
 IN_ORDER = [page for page in PAGES if page.name.startswith("guide-")]
+# test_tutorial.py runs the commands of these.
+REPLAYED = [page for page in PAGES if page.name in ("README.md", "tutorial.md")]
 # These need a host framework or a provider. tests/integrations and tests/runs run their examples.
 ELSEWHERE = re.compile(r"rubricjudge\.integrations\.(?!trl)|from trl |--ray |--batch\b|grade_batch")
 # These need files that only a user has, so their flags alone are checked.
@@ -176,7 +178,7 @@ def test_the_benchmark_guide_shows_a_real_dry_run(at_users_desk, cli):
 
 
 @pytest.mark.parametrize(
-    "line", [line for page in WRITTEN if page not in IN_ORDER for line in commands(page)]
+    "line", [line for page in WRITTEN if page not in IN_ORDER + REPLAYED for line in commands(page)]
 )
 def test_commands_run(line, at_users_desk, cli):
     words = arguments(line)

@@ -141,6 +141,27 @@ def test_a_probe_reads_what_the_model_knows_and_stops_it_early(model, tmp_path):
     assert model.passes["whole"] == 180
 
 
+def test_calls_are_counted_where_the_model_runs(model, cli, write_jsonl):
+    model.noise = 2
+    tasks, labels = labelled()
+    write_jsonl(task.model_dump(mode="json", exclude_defaults=True) for task in tasks)
+    save_labels(labels, "labels.jsonl")
+    aligned = cli(
+        "align",
+        "tasks.jsonl",
+        "--labels",
+        "labels.jsonl",
+        "-o",
+        "j.json",
+        "--model",
+        MODEL,
+        "--json",
+    )
+    assert (aligned.json["kept"], aligned.json["run"]["calls"]) == ("probe", 180)
+    run = cli("grade", "tasks.jsonl", "--judge", "j.json", "--json").json["run"]
+    assert (run["calls"], run["from_cache"], model.passes) == (0, 180, {"whole": 180})
+
+
 def test_with_no_cache_the_model_still_reads_each_pair_once(model, tmp_path):
     found = align(*labelled(), Judge(MODEL, cache=False, options={"stop_early": True}))
     assert (model.passes, found.pairs) == ({"whole": 180}, 180)
