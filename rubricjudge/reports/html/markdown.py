@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 
 _DEEPEST = 24
 _INLINE_MARK = re.compile(r"[*`]|~~|_(?<!\w_)")
-_BLOCK_MARK = re.compile(r"^[ \t]*(?:[#>+=|:-]|\d+[.)])", re.MULTILINE)
-_PUNCTUATION = re.compile(r"[\s#*_`~|>+=:\\-]*")
+_BLOCK_MARK = re.compile(r"^[ \t]*(?:[#>+|:-]|\d+[.)])", re.MULTILINE)
+_PUNCTUATION = re.compile(r"[\s#*_`~|>+:\\-]*")
+# "Greater than", or Python's prompt, which Markdown would take for the start of a quote.
+_NO_QUOTE = re.compile(r"[-+*\d.) \t]*>(?:>>|=|\r?\n| ?(?!\d+[.)] )[-$€£.]?\d)")
 _LINE_END = re.compile(r"\r\n?|\n")
 # A table drops the backslash before a bar, so the text on each side is found by itself.
 _RUN = re.compile(r"[^\n|]+|[\n|]")
@@ -30,11 +32,13 @@ _LITERAL = re.compile(
       \$\$[^$`]+\$\$ | \$(?![\s*])[^$`\n]+(?<![\s*])\$(?!\d)      # $a*b*c$, but not two prices
     | \\\([^`\n]{1,400}?\\\) | \\\[[^`]{1,400}?\\\] | \\.         # LaTeX, and an escaped mark
     | __+                                                         # __init__
-    | (?<=[A-Za-z0-9])\*+(?=[A-Za-z0-9(])                         # 2*3*4, x**2
+    | (?<=[A-Za-z0-9²³\u03b1-\u03c9])\*+(?=[A-Za-z0-9\u03b1-\u03c9(])  # 2*3*4, x**2, 2*π*r
     | (?<=[^\w\s*])\*(?=[^\w\s*]) | (?<=/)\*+ | \*+(?=/)          # count(*), src/**/*.py
     """,
     re.VERBOSE,
 )
+# A list keeps its plus or minus, since it may be a sum, a diff, or pros beside cons.
+_LISTS = {"*": "ul", "+": "ul.plus", "-": "ul.minus"}
 _ALIGNED = {"text-align:right": ".right", "text-align:center": ".center"}
 
 
@@ -62,9 +66,9 @@ def markdown_tree(text: str) -> Tree | None:
 def _parser() -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    parser = MarkdownIt("zero").enable(
-        ["table", "code", "fence", "blockquote", "hr", "list", "heading", "lheading"]
-    )
+    # Underlined headings are left out: they would swallow a formula's "=" on a line of its own.
+    parser = MarkdownIt("zero")
+    parser.enable(["table", "code", "fence", "blockquote", "hr", "list", "heading"])
     parser.enable(["backticks", "emphasis", "strikethrough"])
     parser.inline.ruler.before("backticks", "literal", _literal)
     # Most lines have no inline marks, so `_Block` parses only those that do.
@@ -124,6 +128,9 @@ class _Block:
     def _enter(self, token: "Token") -> None:
         if len(self._open) > _DEEPEST:
             raise _LossError
+        is_quote = token.tag == "blockquote"
+        if is_quote and token.map and _NO_QUOTE.match(self._spans.text, self._lines[token.map[0]]):
+            raise _LossError
         node: list[Any] = [_name(token)]
         if token.type == "list_item_open" and token.info:
             # Its own number, since a list that was numbered wrongly must look so.
@@ -157,6 +164,6 @@ class _Block:
 def _name(token: "Token") -> str:
     if token.type == "heading_open":
         return f"p.{token.tag}"  # so that the page's own headings stay its outline
-    if token.type == "bullet_list_open" and token.markup == "+":
-        return "ul.plus"  # it may be a diff, or pros beside cons
+    if token.type == "bullet_list_open":
+        return _LISTS[token.markup]
     return token.tag + _ALIGNED.get(str(token.attrs.get("style")), "")

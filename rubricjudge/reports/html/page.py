@@ -13,8 +13,6 @@ from pathlib import Path
 from rubricjudge.reports.html.texts import Texts
 
 _PAGES = Path(__file__).with_name("templates")
-# With these escaped, no text can close the script element that holds it.
-_MARKUP = str.maketrans({"<": "\\u003c", ">": "\\u003e", "&": "\\u0026"})
 
 
 def render_page(
@@ -50,7 +48,8 @@ def render_page(
 
 def _embedded(data: object) -> str:
     """JSON in ASCII, so that lone surrogates and line separators arrive as they were."""
-    return json.dumps(data, allow_nan=False, separators=(",", ":")).translate(_MARKUP)
+    text = json.dumps(data, allow_nan=False, separators=(",", ":"))
+    return text.replace("<", "\\u003c")  # so that no text can close the script that holds it
 
 
 def _joined(names: Sequence[str], suffix: str) -> str:

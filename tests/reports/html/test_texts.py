@@ -40,6 +40,17 @@ def test_markdown_is_drawn_and_the_raw_text_is_a_click_away(draw):
     assert draw("Nothing to lay out.").locator(".show-raw").count() == 0
 
 
+def test_signs_that_markdown_would_swallow_are_shown(draw):
+    typed = [">5 mg is toxic", "> 40 °C", ">= 3", ">>> 1 + 1\n2", "- <5: mild\n- >50: severe"]
+    for text in (*typed, "$$\nx\n=\ny\n$$", "$$\nx\n>\ny\n$$", "2*π*r and α*β*γ"):
+        shown = draw(f"{text}\n\n**End**").inner_text("#response")
+        assert shown.split() == [*text.split(), "End"]
+    page = draw("# of items\n\n$$\n12\n- 5\n$$")
+    style = "(each, part) => getComputedStyle(each, part)"
+    assert page.locator("#response li").evaluate(style, None)["listStyleType"] == '"- "'
+    assert page.locator("#response .h1").evaluate(style, "::before")["content"] == '"# "'
+
+
 def test_markup_links_and_images_stay_text(draw):
     inert = f"{ODD} [a](javascript:alert(1)) ![b](x.png) <iframe src=x> [c]: file.txt"
     page = draw(f"**{inert}.**\n\n```{ODD}\n{inert}\n```")
