@@ -155,7 +155,8 @@ def test_several_judges_print_as_text_within_80_columns(cli, labels_file, monkey
     out = cli("audit", "a.jsonl", "b.jsonl", "--labels", labels_file).out
     assert out.startswith("Ranking")
     assert out.index("good") < out.index("[red]\\x1b[2J")
-    assert [line for line in out.splitlines() if len(line) > 80] == []
+    *lines, _command_to_copy = out.splitlines()
+    assert [line for line in lines if len(line) > 80] == []
 
 
 def test_good_criteria_but_bad_tasks_are_not_simply_trusted():

@@ -1,5 +1,6 @@
 """`rubricjudge audit`"""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -101,7 +102,8 @@ def audit(
         found, extra, lines = tuning.cascade(judged, given, cascade, level)
     else:
         found = agreement.audit(judged, given, encoding=encoding, by=by, focus=focus or ())
-        extra, lines = {}, [] if as_json else [*_page_hint(found, html), _next_step(found)]
+        extra = {}
+        lines = [] if as_json else [*_page_hint(found, html), _next_step(found, labels)]
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
     if html:
         write_page(html, audit_page(found, f"against {labels.name}"))
@@ -115,7 +117,7 @@ def _page_hint(audit: Audit, html: Path | None) -> list[str]:
     return [hint] if audit.tasks and not html else []
 
 
-def _next_step(audit: Audit) -> str:
+def _next_step(audit: Audit, labels: Path) -> str:
     trusts = {judge.trust for judge in _in_focus(audit)}
     if audit.hard_pairs:
         return "To label a random sample:  rubricjudge label GRADES --pick random"
@@ -123,7 +125,8 @@ def _next_step(audit: Audit) -> str:
         return "To gate on a trusted judge:  rubricjudge grade TASKS --fail-under X"
     if audit.humans.pairs < FEWEST_PAIRS or trusts == {"too_little_evidence"}:
         return "To label more criteria:  rubricjudge label GRADES -n N"
-    return "To learn from these labels:  rubricjudge align TASKS --labels FILE -o FILE"
+    file = shlex.quote(str(labels))
+    return f"To learn from these labels:  rubricjudge align TASKS --labels {file} -o judge.json"
 
 
 def _in_focus(audit: Audit) -> list[JudgeAudit]:

@@ -15,7 +15,7 @@ from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.sets.manifest import NAMES, read_manifest
 from rubricjudge.backends.budget import budget_of
 from rubricjudge.cli.commands.audit import Focus, Html, check_page, finish_audit, write_page
-from rubricjudge.cli.exits import explain_incomplete, leave, print_json, say
+from rubricjudge.cli.exits import Exit, explain_incomplete, leave, print_json, say
 from rubricjudge.cli.flags.common import By, Encoding, FailUnder, Json
 from rubricjudge.cli.flags.groups import with_flag_groups
 from rubricjudge.cli.flags.judge import JudgeFlags
@@ -117,7 +117,9 @@ def calibrate(
     code = finish_audit(found, as_json=as_json, fail_under=fail_under, extra=extra)
     if html:
         write_page(html, audit_page(found, name, extra["set"]))
-    # A gate already allows for unknown verdicts, through their bounds.
+    if any(run.state.cache_miss for run in runs):
+        leave(Exit.INCOMPLETE)
+    # A gate already allows for other unknown verdicts, through their bounds.
     leave(max([code, *codes]) if fail_under is None else code)
 
 
