@@ -36,3 +36,11 @@ def watched_page(browser, **options):
         page.on("request", lambda sent: sent.url.startswith("file:") or problems.append(sent.url))
         yield page
     assert problems == []
+
+
+def is_uncovered(locator):
+    """Whether a reader sees its middle without scrolling the page, or any box in it."""
+    return locator.evaluate("""(each) => {
+        const { x, y, width, height } = each.getBoundingClientRect();
+        return each.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }""")

@@ -150,6 +150,7 @@ class Catalog:
     def __init__(self, route: Route | None = None) -> None:
         self._route = route
         self._by_id: dict[str, dict[int | None, Entry]] = {}
+        self._by_squeezed_id: dict[str, dict[int | None, Entry]] = {}
         self._is_criterion: dict[str, bool] = {}
 
     def as_given(self, task: Task) -> Task:
@@ -160,6 +161,7 @@ class Catalog:
         """The entry under exactly this id and sample, which is made if there is none."""
         samples = self._by_id.setdefault(id, {})
         if sample not in samples:
+            self._by_squeezed_id.setdefault(squeezed(id), samples)
             samples[sample] = Entry(id, sample)
         return samples[sample]
 
@@ -196,10 +198,14 @@ class Catalog:
         return bare_title(name) in map(bare_title, names)
 
     def has_task(self, label: Label) -> bool:
-        return label.task_id in self._by_id or squeezed(label.task_id) in self._by_id
+        return bool(self._samples(label.task_id))
+
+    def _samples(self, id: str) -> dict[int | None, Entry]:
+        """An id may have stray spaces on either side: a labels file drops them when it is read."""
+        return self._by_id.get(id) or self._by_squeezed_id.get(squeezed(id), {})
 
     def find_task(self, label: Label) -> Entry | None:
-        samples = self._by_id.get(label.task_id) or self._by_id.get(squeezed(label.task_id), {})
+        samples = self._samples(label.task_id)
         if label.sample is not None:
             return samples.get(label.sample)
         if len(samples) > 1:

@@ -10,7 +10,7 @@ from rubricjudge.formats.grades import save_grades
 from rubricjudge.formats.labels import save_labels
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.rules import make_grade
-from tests.browser import chromium, watched_page
+from tests.browser import chromium, is_uncovered, watched_page
 
 ODD = "</script><img src=x onerror=document.title=1> {{7*7}} '\"> \u2028 \ud800"
 POLICY = "Refunds take five days. " * 40
@@ -103,6 +103,14 @@ def test_a_disagreement_shows_all_that_is_needed_to_decide_it(show, files):
     page.wait_for_selector("text=Refunds take five days.")
     page.click(".response .show-raw")
     assert page.text_content(".response .readable") == TASKS[2].final_answer
+
+
+def test_a_long_conversation_opens_at_its_last_turn(show, files):
+    turns = [{"role": "system", "content": POLICY * 3}, {"role": "user", "content": "How much?"}]
+    save_grades(graded([task.model_copy(update={"prompt": turns}) for task in TASKS]), "big.jsonl")
+    page = show("big.jsonl", "--labels", "labels.jsonl")
+    page.locator(".dispute").evaluate("(each) => each.scrollIntoView()")
+    assert is_uncovered(page.get_by_text("How much?"))
 
 
 def test_filters(show, files):
@@ -206,6 +214,6 @@ def test_the_last_line_names_the_next_step(cli, files):
     assert "Plan2x" in Path("audit.html").read_text()
     tasks = [Task(id=f"t{n}", response="Yes.", rubric=["Is right"]) for n in range(120)]
     save_labels([Label(t.id, "c1", n % 2) for n, t in enumerate(tasks)], "labels.jsonl")
-    for every, step in ((2, "--fail-under"), (3, "rubricjudge align")):
+    for every, step in ((2, "--fail-under"), (3, "align TASKS --labels labels.jsonl")):
         save_grades(graded(tasks, *((task.id, "c1") for task in tasks[::every])), "judge.jsonl")
         assert step in cli("audit", "judge.jsonl", "--labels", "labels.jsonl").out.splitlines()[-1]

@@ -11,7 +11,7 @@ from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.testing import FakeJudge
 from tests.audit.alignment.test_teaching import FRUIT, IS_FRUIT, Model, labelled
-from tests.browser import chromium, watched_page
+from tests.browser import chromium, is_uncovered, watched_page
 
 ODD = "</script><!--<img src=x onerror=document.title=1> {{7*7}} &amp; \u2028 \ud800 é"
 
@@ -365,6 +365,30 @@ def test_a_comment_gives_no_labels_and_stays_with_its_criterion(page, write):
         (None, "The box was not clicked"),
     ]
     assert [x.reason for x in load_labels("labels.jsonl")] == ["Yes, but many sums\nare not", None]
+
+
+@pytest.mark.parametrize("words", ["No price is given", "Misses the point", "Says no", "Curt"])
+def test_a_sentence_typed_before_clicking_the_box_is_a_comment(page, write, words):
+    start(page, write(tasks(2)))
+    page.keyboard.press(f"Shift+{words[0]}")
+    page.keyboard.type(f"{words[1:]}\nn")
+    assert [(row["label"], row["reason"]) for row in saved(page)] == [("unmet", words)]
+
+
+def test_labels_find_a_task_whose_id_has_stray_spaces(page, write, cli):
+    ids = " a", "b ", "c  d"
+    start(page, write([Task(id=id, response=f"To {id}.", rubric=["Is right"]) for id in ids]))
+    page.keyboard.type("yyn")
+    saved(page)
+    [judge] = cli("audit", "grades.jsonl", "--labels", "labels.jsonl", "--json").json["judges"]
+    assert (judge["pairs"], len(judge["disagreements"])) == (3, 1)
+
+
+@pytest.mark.parametrize("device", ["page", "phone"])
+def test_a_long_prompt_opens_at_its_question(request, device, write):
+    page = request.getfixturevalue(device)
+    start(page, write(tasks(2, ["Is right"], prompt="Some **context**.\n\n" * 300 + "Who won?")))
+    assert is_uncovered(page.get_by_text("Who won?"))
 
 
 def test_a_comment_reaches_the_judge_that_align_teaches(page, write):

@@ -11,7 +11,7 @@ from rubricjudge.audit.report import Audit
 from rubricjudge.audit.withheld import without_examples
 from rubricjudge.formats.grades import save_grades
 from tests import ROOT
-from tests.reports.html.pages import ODD, graded, mixed, rows
+from tests.reports.html.pages import ODD, PHONE, graded, mixed, rows
 
 EXAMPLES = ROOT / "examples"
 
@@ -93,6 +93,9 @@ def test_a_world_has_a_timeline_that_opens_its_judgements(show, cli, fake):
     assert times == sorted(
         {each["at"] for each in run["events"] + run["steps"] + run["judgements"]}
     )
+    page.set_viewport_size(PHONE)
+    is_cut = "(all) => all.some((each) => each.scrollWidth > each.clientWidth)"
+    assert not page.locator(".scrolls").evaluate_all(is_cut)
     assert page.locator(".timeline a").count() == len(run["judgements"])
     page.locator(".timeline a").first.click()
     assert "decision" in page.wait_for_selector("#task h2").inner_text()

@@ -7,11 +7,18 @@ function contextParts({ context }, longestOpen) {
     const className = isLong ? "context-part lengthy" : "context-part";
     const part = element("details", { className }, element("summary", {}, title));
     const fill = () => part.children.length > 1 || part.append(readable(text, { tabIndex: 0 }));
+    part.classList.toggle("prompt", title === "Prompt");
     part.open = title === "Prompt" || !isLong;
     if (part.open) fill();
     else part.ontoggle = fill;
     return part;
   });
+}
+
+// A long prompt opens at its end, since a question follows its context. It must be on the page.
+function scrollToQuestion(parent) {
+  const box = parent.querySelector(".lengthy.prompt .readable");
+  box?.scrollTo(0, box.scrollHeight);
 }
 
 function responsePart({ response }, heading, properties) {

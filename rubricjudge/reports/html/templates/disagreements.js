@@ -62,7 +62,9 @@ if (byId("disputes")) {
 
   function showMore() {
     const list = byId("disputes");
-    list.append(...found.slice(list.children.length, list.children.length + AT_ONCE).map(dispute));
+    const next = found.slice(list.children.length, list.children.length + AT_ONCE).map(dispute);
+    list.append(...next);
+    next.forEach(scrollToQuestion);
     const [shown, all] = [list.children.length, found.length].map((n) => n.toLocaleString("en"));
     byId("dispute-count").textContent = found.length ? `Showing ${shown} of ${all}` : "None found";
     byId("dispute-more").hidden = list.children.length === found.length;

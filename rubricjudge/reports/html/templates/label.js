@@ -80,6 +80,7 @@ function showTask(task) {
   byId("context").replaceChildren(...contextParts(task, LONGEST_OPEN_PART));
   byId("answer").replaceChildren(responsePart(task, "h2", { id: "response" }));
   byId("context").scrollTop = byId("answer").scrollTop = 0;
+  scrollToQuestion(byId("context"));
   scrollTo(0, 0);
 }
 
@@ -181,11 +182,11 @@ function onCommentKey(event) {
   byId("asking").focus({ preventScroll: true });
 }
 
-// A letter that is never a shortcut starts a comment, so that the rest of the words give no labels.
+// A capital, or a letter that is never a shortcut, starts a comment, so that words give no labels.
 function onShortcut(event) {
   const key = event.key.toLowerCase();
-  if (isLetter(event) && !"ymnuxsb".includes(key) && at < items.length) {
-    if (key === "c") event.preventDefault();
+  if (isLetter(event) && (event.shiftKey || !"ymnuxsb".includes(key)) && at < items.length) {
+    if (key === "c" && !event.shiftKey) event.preventDefault();
     byId("comment").focus();
   } else if (!event.repeat) choices.find(({ keys }) => keys.includes(key))?.act();
 }
