@@ -154,7 +154,7 @@ def test_the_terminal_the_json_and_the_page(cli, files, tmp_path):
     (tmp_path / "audit.json").write_text(json.dumps(saved))
     assert cli("report", "audit.json", "-o", "b.html").code == 0
     for page in ("a.html", "b.html"):
-        assert "\\u003cb\\u003eRude" in (tmp_path / page).read_text("utf-8")
+        assert "\\u003cb>Rude" in (tmp_path / page).read_text("utf-8")
 
 
 def test_the_gate_allows_for_unknown_verdicts(cli, files):
