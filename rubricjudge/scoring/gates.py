@@ -262,7 +262,7 @@ class _Criterion(_Aim):
                 "criterion:TEXT=1, or give those that belong together a tag"
             )
         caveat = f"; that pools {len(texts):,} different texts" if texts[1:] else ""
-        shown = "" if texts[1:] or self._name in texts[0] else f" ({brief(texts[0])})"
+        shown = f" ({brief(texts[0])})" if _PLACE.fullmatch(self._name) else ""
         return self._measured(f"criterion {name}{shown}", asked or "pass_rate", Scoring(), caveat)
 
 

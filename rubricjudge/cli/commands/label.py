@@ -61,7 +61,7 @@ def label(
         say("These are no random sample, so their labels can't correct a score.")
     else:
         _describe_random(sample, output)
-    say("Open it in a browser, label, and save the labels as labels.jsonl. Then:")
+    say("Open it in a browser, label, and save. Move the download here as labels.jsonl, then:")
     say(f"  rubricjudge audit {' '.join(files)} --labels labels.jsonl")
     if not isinstance(sample.draw, Picked):
         say(f"  rubricjudge score {files[0]} --labels labels.jsonl")

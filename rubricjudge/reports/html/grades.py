@@ -1,6 +1,5 @@
 """The page of a grades file: its figures, what fails most, and every task."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from math import floor
@@ -9,6 +8,7 @@ from typing import Any
 from rubricjudge.display.text import counted, dollars, number
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import Grade, has_score, outcome_word
+from rubricjudge.reports.cautions import mixing_warnings
 from rubricjudge.reports.html.groups import group_table, summaries
 from rubricjudge.reports.html.page import render_page
 from rubricjudge.reports.html.parts import Row, Table, Tile, figure_tile, listing, percent
@@ -68,15 +68,9 @@ def _tiles(summary: Summary, grades: Sequence[Grade]) -> list[Tile]:
 
 
 def _warnings(summary: Summary, grades: Sequence[Grade]) -> list[str]:
-    warnings = []
-    if errors := summary.verdicts["error"]:
-        warnings.append(f"{counted(errors, 'verdict')} failed; Errors and cost says why.")
-    if repeats := len(grades) - len({grade.task.name for grade in grades}):
-        lines = counted(repeats, "line")
-        warnings.append(f"Some tasks were graded more than once ({lines} extra); all are counted.")
-    if len(judges := {json.dumps(each.judge, sort_keys=True, default=str) for each in grades}) > 1:
-        warnings.append(f"The figures mix the grades of {len(judges):,} judges or settings.")
-    return warnings
+    errors = summary.verdicts["error"]
+    failed = [f"{counted(errors, 'verdict')} failed; Errors and cost says why."] if errors else []
+    return [*failed, *mixing_warnings(grades)]
 
 
 def _histogram(grades: Sequence[Grade], view: TaskView) -> list[dict[str, Any]]:

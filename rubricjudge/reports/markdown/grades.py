@@ -1,10 +1,10 @@
 """Grades as Markdown: the gates, the figures, the criteria that fail most, and the worst tasks."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rubricjudge.display.text import counted, span
 from rubricjudge.model.grade import Grade, Scoring, can_pass
+from rubricjudge.reports.cautions import mixing_warnings
 from rubricjudge.reports.markdown.document import Document, inline, line
 from rubricjudge.reports.shortfalls import EMPTY_ANSWER, score_words, shortfalls
 from rubricjudge.scoring.gates import falls_short
@@ -31,7 +31,7 @@ def grades_markdown(summary: Summary, name: str, grades: Sequence[Grade] = ()) -
     gates = sorted(summary.gates, key=lambda gate: _WORST_FIRST.index(gate.outcome))
     behind = [_tasks_behind(gate, grades) for gate in gates]
     out.items([*map(_gate_item, gates, behind)], "gate")
-    _add_summary(out, summary, list(_warnings(grades)))
+    _add_summary(out, summary, [f"Warning: {each}" for each in mixing_warnings(grades)])
     if not any(group.criterion_ids for group in summary.groups.values()):
         _add_worst_criteria(out, grades)
     _add_tasks(out, grades, {id(grade) for each in behind for grade in each[:_MOST_NAMED]})
@@ -61,14 +61,6 @@ def _add_summary(out: Document, summary: Summary, warnings: list[str]) -> None:
     if summary.groups:
         out.heading(f"By {summary.by}")
         out.table(group_rows(summary, group_metrics(summary)))
-
-
-def _warnings(grades: Sequence[Grade]) -> Iterator[str]:
-    if repeats := len(grades) - len({grade.task.name for grade in grades}):
-        extra = counted(repeats, "line")
-        yield f"Warning: some tasks were graded more than once ({extra} extra); all are counted."
-    if len(judges := {json.dumps(each.judge, sort_keys=True, default=str) for each in grades}) > 1:
-        yield f"Warning: the figures mix the grades of {len(judges):,} judges or settings."
 
 
 def _add_worst_criteria(out: Document, grades: Sequence[Grade]) -> None:
