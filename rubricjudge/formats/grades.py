@@ -11,7 +11,7 @@ from rubricjudge.formats.rows import Per
 from rubricjudge.formats.writing import as_line, encode_line, replacing
 from rubricjudge.model.base import brief, has_later_fields, located, validate_format
 from rubricjudge.model.checks import DeclaredCheck
-from rubricjudge.model.errors import InputError
+from rubricjudge.model.errors import InputError, warn
 from rubricjudge.model.grade import Grade, Grades
 from rubricjudge.model.verdict import Verdict
 
@@ -71,7 +71,25 @@ def save_grades(grades: Iterable[Grade], path: str | Path, *, per: Per = "task")
         file.writelines(map(encode_grade, grades))
 
 
+def partial_path(path: Path) -> Path:
+    """Where a run's lines stay if it is too incomplete to replace the file at `path`."""
+    return path.with_name(f"{path.stem}.partial.jsonl")
+
+
+def _warn_if_stale(path: Path) -> None:
+    """Or else a gate or a report would pass off an earlier run's grades as the latest."""
+    if not path.is_file():
+        return
+    later = partial_path(path.resolve() if path.is_symlink() else path)
+    if later.is_file() and later.stat().st_mtime >= path.stat().st_mtime:
+        warn(
+            f"{path} is from an earlier run; the latest didn't finish, and its grades are in "
+            f"{later}. Finish that run, or delete that file"
+        )
+
+
 def iter_grades_file(path: str | Path) -> Iterator[Grade]:
+    _warn_if_stale(Path(path))
     grade = None
     for record in read_records(path):
         with located(record.place):

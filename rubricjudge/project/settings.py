@@ -117,7 +117,10 @@ def read_settings(path: Path) -> dict[str, Any]:
     with located(str(path)):
         values = validated(table, path.parent)
         if "judge" in values and (fixed := [k for k in FIXED_BY_A_JUDGE_FILE if values.get(k)]):
-            raise InputError(f"judge names a judge file, which has its own {fixed[0]}; keep one")
+            raise InputError(
+                f"judge names a judge file, which has its own {fixed[0]}; to use that file, "
+                f"remove {' and '.join(fixed)} from the settings"
+            )
         if "cache_dir" in values and values.get("no_cache"):
             raise InputError("cache_dir and no_cache contradict each other; keep one")
     return values

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from rubricjudge.formats.grades import partial_path
 from rubricjudge.formats.writing import replacing
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.run import RunState, RunStopped
@@ -74,9 +75,7 @@ class Destination:
         self.had_earlier = wanted.is_file()
         self._final = wanted.resolve() if wanted.is_symlink() and self.had_earlier else wanted
         is_device = wanted.exists() and not self.had_earlier
-        self._first = (
-            wanted if is_device else self._final.with_name(f"{self._final.stem}.partial.jsonl")
-        )
+        self._first = wanted if is_device else partial_path(self._final)
         for source in inputs:
             for path in (wanted, self._first):
                 validate_not_an_input(path, source)

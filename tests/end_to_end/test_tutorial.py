@@ -89,3 +89,38 @@ def test_the_readmes_loop_runs(reader):
     assert reader.codes == [
         (name, 0) for name in ("init", "grade", "label", "audit", "align", "grade")
     ]
+
+
+@pytest.fixture
+def hosted(cli, fake):
+    """The tutorial's project with a judge on a server, after step 3."""
+    cli("init", "--starter", "tutorial", "--model", "m", "--base-url", fake.url)
+    assert cli("grade", "logs.jsonl", "-o", "grades.jsonl").code == 0
+
+
+def test_a_hosted_judge_is_told_how_to_go_on_from_align(hosted, cli):
+    labelled = ("logs.jsonl", "--labels", "sample-labels.csv")
+    ran = cli("align", *labelled, "-o", "my judge.json", "--rounds", "0")
+    assert cli(*shlex.split(ran.err.partition("Next: rubricjudge ")[2])).code == 0
+    settings = Path("rubricjudge.toml")
+    settings.write_text(settings.read_text() + 'judge = "my judge.json"\n')
+    assert "remove model and base_url from the settings" in cli("grade", "logs.jsonl").err
+    settings.write_text(re.sub(r"(?m)^(model|base_url) .*", "", settings.read_text()))
+    assert cli("grade", "logs.jsonl", "--offline").code == 0
+
+
+def test_an_audit_of_the_logs_says_to_grade_them(hosted, cli):
+    ran = cli("audit", "logs.jsonl", "--labels", "sample-labels.csv")
+    assert ran.code == 2
+    assert "if it holds tasks, give the file that  rubricjudge grade" in ran.err
+
+
+def test_grades_from_before_an_unfinished_run_are_read_with_a_warning(hosted, cli):
+    logs = Path("logs.jsonl")
+    logs.write_text(logs.read_text("utf-8").replace("The fee is $15.", "It is free."), "utf-8")
+    assert cli("grade", logs, "--offline", "-o", "grades.jsonl").code == 3
+    for command in ("score", "report", "label"):
+        assert "warning: grades.jsonl is from an earlier run" in cli(command, "grades.jsonl").err
+    assert "earlier run" not in cli("score", "grades.partial.jsonl").err
+    assert cli("grade", logs, "-o", "grades.jsonl").code == 0
+    assert "earlier run" not in cli("score", "grades.jsonl").err

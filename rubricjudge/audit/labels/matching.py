@@ -33,6 +33,12 @@ from rubricjudge.model.label import Label
 
 _UNKNOWN = {"", "error", "undecided", "skipped", "unknown", "cannot_assess"}
 
+# Any table can pass for one of verdicts, so a file of tasks gets this far.
+_IF_TASKS = (
+    ". The file was read as a judge's verdicts; if it holds tasks, give the file that  "
+    "rubricjudge grade TASKS -o FILE  writes"
+)
+
 
 def read_judges(
     judged: Judged, labels: Iterable[Label], encoding: str | None = None
@@ -101,7 +107,8 @@ def _read_tables(judges: list[Verdicts], labels: list[Label], catalog: Catalog) 
             try:
                 _match(row, judge, catalog, scales.of(row), conditional)
             except InputError as error:
-                raise InputError(f"{place_of(row)}: {error}") from None
+                hint = _IF_TASKS if judge.path else ""
+                raise InputError(f"{place_of(row)}: {error}{hint}") from None
     for judge, rows in zip(judges, on_tasks, strict=True):
         known = [row for row in rows if not _is_unknown(row)]
         judge.outcomes |= stated_outcomes(rows, known, catalog, judge.warnings)

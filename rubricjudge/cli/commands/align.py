@@ -1,6 +1,7 @@
 """`rubricjudge align`"""
 
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 from typer import Argument, Option
@@ -72,7 +73,7 @@ def align(
         print_blocks(blocks(found), found.conclusion)
     for warning in found.warnings:
         say(warning, "warning")
-    say(f"Wrote {output}. Next: rubricjudge grade TASKS --judge {output}")
+    say(f"Wrote {output}. Next: rubricjudge grade {quote(str(tasks))} --judge {quote(str(output))}")
     leave(Exit.INCOMPLETE if found.failures else Exit.DONE)
 
 
