@@ -75,7 +75,7 @@ class Options(Frozen):
         default=300.0, gt=0, description="Seconds that a request may take."
     )
     retries: Annotated[int, Flag("Calls", "N")] = Field(
-        default=6, ge=0, description="Retries after a passing fault."
+        default=6, ge=0, description="Retries after a temporary fault."
     )
     stop_early: Annotated[bool, Flag("Calls"), Scope.TASK] = Field(
         default=False, description="Skip a task's other criteria once it has failed."

@@ -43,7 +43,7 @@ class Criterion(Frozen):
             the bad thing happened.
         required: If False, it counts towards the score but not towards passing.
         tags: Names to break scores down by, with `summarize(grades, by="tag")`.
-        levels: For a graded criterion, two or more names with their values in 0..1. Only a value of
+        levels: For partial credit, two or more names with their values in 0..1. Only a value of
             1 is `met`. In place of a value, a level may have `{"value": ..., "description": ...}`.
         check: Decides it in place of a model call. Either a function, which takes the final answer
             and returns a bool or a value in 0..1, and of which files hold only the name; or a dict
@@ -52,7 +52,7 @@ class Criterion(Frozen):
         description: More about what counts, which the judge sees.
         level_descriptions: What each level means, by its name.
         when: A condition, such as "A refund is given". It is asked first. Where it doesn't hold,
-            the verdict is `not_applicable`, and the criterion leaves the score and the pass.
+            the verdict is `not_applicable`, and counts towards neither the score nor passing.
         metadata: Any other keys, to group summaries by. The judge doesn't see them.
 
     Raises:

@@ -42,7 +42,7 @@ class Task(Frozen):
         guidelines: Notes for the judge on the whole rubric.
         files: Paths of files or folders to judge along with the response, or without one.
         metadata: Anything else, to keep with the grade and to group summaries by.
-        group: Tasks with the same group aren't independent, and are one cluster in intervals.
+        group: Tasks with the same group aren't independent, so intervals count them as one.
         sample: Tells apart several responses to one `id`.
         generation_error: Why there is no response, if generating it failed.
         context: Text, or passages, that the response was to draw on. The judge sees them, and may

@@ -68,7 +68,7 @@ class Verdict(Frozen):
             the verdict is unknown, `undecided` (the votes didn't settle it),
             `skipped` (it wasn't asked) or `error` (the judge failed).
         value: 1 if it is met, below 1 if it is unmet, and otherwise None.
-        level: For a graded criterion, the name of the level chosen.
+        level: With levels, the name of the level chosen.
         reason: The judge's own words.
         post_hoc: Whether the judge wrote `reason` after deciding, so that it may not be why.
         evidence: The judge's quotes from the response, its files or the context.
@@ -78,7 +78,7 @@ class Verdict(Frozen):
         steps: The judge's uses of tools, if it judged files.
         error: The fault behind an `error` status.
         condition: For a criterion with `when`, the verdict on whether that holds.
-        level_probabilities: For a graded criterion, the model's probability of each level, before
+        level_probabilities: With levels, the model's probability of each level, before
             any calibration, if it gives them.
     """
 

@@ -41,11 +41,11 @@ class HeldOut(Figures):
         criterion: The criterion's text, or None for all of them together.
         pairs: The number of labelled pairs.
         groups: The number of tasks, or groups of tasks, that they are on.
-        before: That of the judge as it was.
-        after: That of the aligned judge.
+        before: Macro-F1 of the judge as it was.
+        after: Macro-F1 of the aligned judge.
         gap: After less before. Its interval is paired.
-        guess: That of each criterion's commonest label, given without reading anything.
-        raters: That of one rater against another, where a pair has two.
+        guess: Macro-F1 of each criterion's commonest label, given without reading anything.
+        raters: Macro-F1 of one rater against another, where a pair has two.
         faults: How many faults were found.
         ci95: Each figure's 95% interval, by name.
         undefined: For each figure that is None, why.

@@ -38,7 +38,7 @@ def rank(
 
     Args:
         *runs: Paths of grades files, or lists of grades; a list of those; or a mapping from names
-            to them. A run is named by its tasks' `model`, or else by its file's stem.
+            to them. A run is named by its tasks' `model`, or else by its file's name.
         by: Given one file or set, the metadata key that tells its runs apart; the default is
             `model` or `system`. Given several, any other key means the same as `category`, as
             `criterion` does for one.

@@ -16,7 +16,7 @@ class RankedRun(Frozen):
     """One run's place on a leaderboard.
 
     Attributes:
-        name: The model that answered, or else its file's stem.
+        name: The model that answered, or else its file's name, less the suffix.
         rank: 1 plus the number of runs with a higher figure. Where unknown verdicts leave a figure
             open, the middle of its bounds is used.
         rank_range: The best and the worst rank that the data allow. With 95% confidence, all the
