@@ -54,6 +54,11 @@ def test_the_next_command_adds_what_earlier_settings_lack(cli, fake, tmp_path):
     assert load_grades("grades.jsonl")[0].judge["conversation"]
 
 
+def test_the_support_starter_asks_for_a_stronger_judge_than_the_default(cli):
+    assert "name a stronger one" in cli("init", "a", "--starter", "support").err
+    assert "stronger" not in cli("init", "b", "--starter", "support", "--model", "m").err
+
+
 def test_a_model_that_cannot_be_written_is_refused(cli):
     assert "default judge" in cli("init").err
     ran = cli("init", "--model", "m")

@@ -47,6 +47,8 @@ def init(
     settings = load_settings(folder).values
     if not {"model", "judge", "preset"} & settings.keys():
         say(_about_the_default_judge())
+        if starter is Starter.support:
+            say("the default judge can't follow what tools did, so name a stronger one", "note")
     tasks = "logs.jsonl" if starter is Starter.tutorial else "tasks.jsonl"
     go = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     # Settings that were there already needn't say what the starter's do.

@@ -127,7 +127,7 @@ def test_grades_export_by_the_outputs_suffix(cli):
         ("report grades.html -o grades.html", "also an input"),
         ("report grades.html -o out.pdf", "end it in .html"),
         ("report grades.html --per task", "--per is for tables"),
-        ("report grades.html -o out.csv --by area", "--by groups"),
+        ("report grades.html -o out.csv --by area", "--by is for a .html"),
         ("report grades.html --by aera", "no task has 'aera'"),
         ("report .", "no summary.json"),
         ("report missing.jsonl", "missing.jsonl"),
