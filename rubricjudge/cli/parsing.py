@@ -50,8 +50,9 @@ class _Command(TyperCommand):
         except InputError as error:
             raise InputError(with_its_settings(ctx, str(error))) from None
 
-    def _options(self, ctx: Any) -> list[TyperOption]:
-        return [each for each in self.get_params(ctx) if isinstance(each, TyperOption)]
+    def _options(self, ctx: Any) -> list[Any]:
+        # Not by class, since before typer 0.26 `--help` is Click's own option.
+        return [each for each in self.get_params(ctx) if each.param_type_name == "option"]
 
     def _typed(self, ctx: Any, args: list[str]) -> dict[str, list[Any]]:
         """Every value of each flag that was typed, where the usual parse keeps the last."""
