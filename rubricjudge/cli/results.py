@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from rubricjudge.cli.exits import Exit, explain_gates, explain_incomplete, leave, print_json, say
 from rubricjudge.cli.flags import common
 from rubricjudge.display.text import counted, dollars
+from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.run import RunState
@@ -31,6 +32,7 @@ if TYPE_CHECKING:  # Most runs have no use for the audit package, which is slow 
 # Up to here, each criterion is shown with its verdict.
 _FEW_TASKS = 8
 _FEW_VERDICTS = 60
+_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Results:
         self._tally = wanted.tally()
         self._few: dict[int, Grade] | None = {}
         self._verdicts = 0
+        self._missed: dict[int, str] = {}  # The tasks that an offline run lacks an answer for.
 
     def validated(self, tasks: Iterable[Task], rule: Scoring) -> Iterator[Task]:
         """Pass the tasks on, and at their end refuse a figure or a gate that they can't give."""
@@ -83,6 +86,8 @@ class Results:
         if self._correction:
             self._correction.add(grade)
         self._verdicts += len(grade.verdicts)
+        if any(each.error and each.error.kind == NOT_CACHED for each in grade.verdicts):
+            self._missed[position] = grade.task.name
         if self._few is not None:
             self._few[position] = grade
             if len(self._few) > _FEW_TASKS or self._verdicts > _FEW_VERDICTS:
@@ -115,10 +120,8 @@ class Results:
             say(warning, "warning")
         for note in notes:
             say(note)
-        if sample and not stopped:
-            say(_about_sample(sample), "note")
-        if run_state and run_state.failed and summary.verdicts["undecided"]:
-            say("some votes failed; grading again may settle undecided verdicts", "note")
+        for note in self._about_gaps(summary, run_state, None if stopped else sample):
+            say(note, "note")
         code = explain_incomplete(summary, stopped)
         is_complete = code == Exit.DONE  # If not, the next step is to run again, as was just said.
         if summary.gates:
@@ -126,7 +129,17 @@ class Results:
         if written and is_complete:
             say(_next_step(written, code))
         # An offline run that lacks an answer has a stale cache, which a gate mustn't hide.
-        leave(Exit.INCOMPLETE if run_state and NOT_CACHED in summary.errors else code)
+        leave(Exit.INCOMPLETE if run_state and self._missed else code)
+
+    def _about_gaps(
+        self, summary: Summary, run_state: RunState | None, sample: Sample | None
+    ) -> Iterator[str]:
+        if sample:
+            yield _about_sample(sample)
+        if run_state and run_state.failed and summary.verdicts["undecided"]:
+            yield "some votes failed; grading again may settle undecided verdicts"
+        if self._missed:
+            yield _about_misses([name for _, name in sorted(self._missed.items())])
 
     def _print(
         self,
@@ -180,6 +193,12 @@ def _sample_fields(sample: Sample | None) -> Mapping[str, Any]:
         return {}
     drawn = {"tasks": len(sample.tasks), "of": sample.population}
     return {"sample": {**drawn, "limit": sample.limit, "seed": sample.seed}}
+
+
+def _about_misses(names: list[str]) -> str:
+    more = ", ..." if names[_NAMES_SHOWN:] else ""
+    shown = ", ".join(map(brief, names[:_NAMES_SHOWN]))
+    return f"the cache had no answer for {counted(len(names), 'task')}: {shown}{more}"
 
 
 def _about_sample(sample: Sample) -> str:

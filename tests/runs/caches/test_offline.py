@@ -54,6 +54,14 @@ def test_a_miss_ends_with_3_whatever_the_gate_finds(run, write_jsonl, response, 
     assert ran.code == 3
 
 
+def test_the_tasks_that_miss_are_named(run, write_jsonl):
+    rows = [{"id": name, "response": name, "rubric": RUBRIC} for name in "abcdefgh"]
+    run("grade", write_jsonl(rows[:1]))
+    assert "no answer for 1 task: 'b'\n" in run("grade", write_jsonl(rows[:2]), "--offline").err
+    named = "no answer for 7 tasks: 'b', 'c', 'd', 'e', 'f', ...\n"
+    assert named in run("grade", write_jsonl(rows), "--offline").err
+
+
 @pytest.mark.parametrize("flags", ["--panel other", "--samples 2 --escalate-to b --confidence 1"])
 def test_the_flag_reaches_every_model(run, fake, write_jsonl, flags):
     ran = run("grade", write_jsonl(tasks(1)), "--offline", *flags.split())
