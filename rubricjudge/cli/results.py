@@ -15,7 +15,7 @@ from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.run import RunState
 from rubricjudge.model.task import Task
 from rubricjudge.model.usage import Usage
-from rubricjudge.model.verdict import NOT_CACHED, Verdict
+from rubricjudge.model.verdict import Verdict, is_cache_miss
 from rubricjudge.reports.terminal.estimate import print_estimate
 from rubricjudge.reports.terminal.grades import print_corrected, print_grades, print_summary
 from rubricjudge.reports.terminal.layout import print_as_is
@@ -45,8 +45,7 @@ class ResultFlags:
     as_json: common.Json = False
 
     def __post_init__(self) -> None:
-        if self.metric and not self.fail_under:
-            raise InputError("--metric chooses the figure for --fail-under; give that too")
+        common.validate_metric_has_a_gate(self.metric, self.fail_under)
 
     def gates(self) -> Gates:
         return Gates(self.fail_under, self.metric.value if self.metric else None)
@@ -86,7 +85,7 @@ class Results:
         if self._correction:
             self._correction.add(grade)
         self._verdicts += len(grade.verdicts)
-        if any(each.error and each.error.kind == NOT_CACHED for each in grade.verdicts):
+        if any(map(is_cache_miss, grade.verdicts)):
             self._missed[position] = grade.task.name
         if self._few is not None:
             self._few[position] = grade

@@ -105,3 +105,9 @@ def add_dollars(first: float | None, second: float | None) -> float | None:
     if first is None or second is None:
         return None
     return round(first + second, 12) if second else first
+
+
+def price_of(rates: Sequence[float]) -> Price:
+    """From the rates as people list them: input, output and maybe cached input."""
+    names = ("input", "output", "cached_input")[: len(rates)]
+    return Price(**dict(zip(names, rates, strict=True)))

@@ -13,7 +13,7 @@ from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.options import Flag, Options
 from rubricjudge.model.base import brief, located, near_miss
 from rubricjudge.model.errors import InputError
-from rubricjudge.model.usage import Price
+from rubricjudge.model.usage import price_of
 
 # The option behind each flag that `Options` declares.
 OPTIONS = {
@@ -80,8 +80,7 @@ def options_in(values: Mapping[str, Any]) -> Options:
     chosen = {key: value for key, value in values.items() if key in OPTIONS}
     if "price" in chosen:
         with located("price"):
-            rates = zip(("input", "output", "cached_input"), chosen["price"], strict=False)
-            chosen["price"] = Price(**dict(rates))
+            chosen["price"] = price_of(chosen["price"])
     return Options(**{OPTIONS[key]: value for key, value in chosen.items()})
 
 

@@ -50,16 +50,8 @@ class Settings:
         Raises:
             InputError: If the settings contradict each other, or a judge file can't be read.
         """
-        values = self.values
-        same_name: dict[str, Any] = {each.name: values.get(each.name) for each in fields(FlatJudge)}
         with located(str(self.path or "")):
-            others: dict[str, Any] = {
-                "judge_file": values.get("judge"),
-                "api_key": api_key or stand_in_key(values, self.path),
-                "options": options_in(values),
-                "cache": values.get("cache_dir") or not values.get("no_cache"),
-            }
-            return Judge.from_config(FlatJudge(**(same_name | others)).config())
+            return Judge.from_config(self._config(api_key or stand_in_key(self.values, self.path)))
 
     def tasks(self, path: str | Path) -> list[Task]:
         """Read tasks as `rubricjudge grade` would in this project.
@@ -74,14 +66,26 @@ class Settings:
         Raises:
             InputError: As for `load_tasks`.
         """
-        values = self.values
+        with located(str(self.path or "")):
+            options = self._config().options
         return load_tasks(
             path,
-            rubric=values.get("rubric"),
-            columns=values.get("map"),
-            encoding=values.get("encoding"),
-            conversation=self.judge().config.options.conversation,
+            rubric=self.values.get("rubric"),
+            columns=self.values.get("map"),
+            encoding=self.values.get("encoding"),
+            conversation=options.conversation,
         )
+
+    def _config(self, api_key: str | None = None) -> JudgeConfig:
+        values = self.values
+        same_name: dict[str, Any] = {each.name: values.get(each.name) for each in fields(FlatJudge)}
+        others: dict[str, Any] = {
+            "judge_file": values.get("judge"),
+            "api_key": api_key,
+            "options": options_in(values),
+            "cache": values.get("cache_dir") or not values.get("no_cache"),
+        }
+        return FlatJudge(**(same_name | others)).config()
 
 
 def load_settings(path: str | Path | None = None) -> Settings:

@@ -1,7 +1,6 @@
 """`rubricjudge init`"""
 
 import shlex
-from enum import Enum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -10,14 +9,7 @@ from typer import Argument, Option
 
 from rubricjudge.cli.exits import say
 from rubricjudge.project.settings import load_settings
-from rubricjudge.project.starting import start
-
-
-class Starter(str, Enum):
-    grounded = "grounded"
-    instructions = "instructions"
-    support = "support"
-    tutorial = "tutorial"
+from rubricjudge.project.starting import Starter, start
 
 
 def init(
@@ -30,7 +22,7 @@ def init(
             help="What to judge: answers that must keep to their sources, following "
             "instructions, a support agent with tools, or the tutorial's logs."
         ),
-    ] = Starter.grounded,
+    ] = "grounded",
     model: Annotated[
         str | None, Option(metavar="M", help="The judge. Default: a small one on this machine.")
     ] = None,
@@ -39,7 +31,7 @@ def init(
     ] = None,
 ) -> None:
     """Start a project: a settings file, a rubric and a few tasks to grade."""
-    written, kept = start(folder, starter.value, {"model": model, "base_url": base_url})
+    written, kept = start(folder, starter, {"model": model, "base_url": base_url})
     for path in written:
         say(f"Wrote {path}")
     for path in kept:
@@ -47,14 +39,14 @@ def init(
     settings = load_settings(folder).values
     if not {"model", "judge", "preset"} & settings.keys():
         say(_about_the_default_judge())
-        if starter is Starter.support:
+        if starter == "support":
             say("the default judge can't follow what tools did, so name a stronger one", "note")
-    tasks = "logs.jsonl" if starter is Starter.tutorial else "tasks.jsonl"
+    tasks = "logs.jsonl" if starter == "tutorial" else "tasks.jsonl"
     go = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     # Settings that were there already needn't say what the starter's do.
     if settings.get("rubric") != (folder.resolve() / "rubric.yaml"):
         tasks += " --rubric rubric.yaml"
-    if starter is Starter.support and not settings.get("conversation"):
+    if starter == "support" and not settings.get("conversation"):
         tasks += " --conversation"
     say(f"Next: {go}rubricjudge grade {tasks} -o grades.jsonl")
 

@@ -7,7 +7,14 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from rubricjudge.cli.exits import say
-from rubricjudge.cli.flags.common import GateMetric, GradesBy, MeanOf, Passing, ShownGates
+from rubricjudge.cli.flags.common import (
+    GateMetric,
+    GradesBy,
+    MeanOf,
+    Passing,
+    ShownGates,
+    validate_metric_has_a_gate,
+)
 from rubricjudge.cli.flags.settings import from_settings
 from rubricjudge.formats.export import export_grades, is_table
 from rubricjudge.formats.grades import iter_grades_file
@@ -68,8 +75,7 @@ def report(
     taken = taken_by(output, of_grades=not (source.is_dir() or summary_fields(source)))
     unused = from_settings(context).difference(taken)
     asked = {key: value for key, value in given.items() if key not in unused}
-    if asked.get("metric") and not fail_under:
-        raise InputError("--metric chooses the figure for --fail-under; give that too")
+    validate_metric_has_a_gate(asked.get("metric"), fail_under)
     if is_table(output):
         validate_taken(asked, output, of_grades=True)
         _export(source, output, per or Per.task)

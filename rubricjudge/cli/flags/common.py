@@ -175,6 +175,11 @@ class DryRunFlags:
             )
 
 
+def validate_metric_has_a_gate(metric: str | None, fail_under: list[str] | None) -> None:
+    if metric and not fail_under:
+        raise InputError("--metric chooses the figure for --fail-under; give that too")
+
+
 def parse_map(assignments: list[str] | None) -> dict[str, str]:
     columns: dict[str, str] = {}
     for assignment in assignments or []:

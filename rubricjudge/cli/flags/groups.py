@@ -15,7 +15,7 @@ from typer import BadParameter, Option
 
 from rubricjudge.judging.options import Flag, Options
 from rubricjudge.model.errors import InputError
-from rubricjudge.model.usage import Price
+from rubricjudge.model.usage import Price, price_of
 
 # The parameters that typer is shown, and how to make one argument from their values.
 _Expansion = tuple[list[Parameter], Callable[[Mapping[str, Any]], Any]]
@@ -128,9 +128,7 @@ def _options(typed: Mapping[str, Any]) -> Options:
 
 def _parse_price(typed: str) -> Price:
     try:
-        rates = [float(rate) for rate in typed.split(",")]
-        names = ("input", "output", "cached_input")[: len(rates)]
-        return Price(**dict(zip(names, rates, strict=True)))
+        return price_of([float(rate) for rate in typed.split(",")])
     except ValueError:
         raise InputError(
             "--price takes IN,OUT or IN,OUT,CACHED in dollars a million tokens, such as 1.25,10"

@@ -10,7 +10,7 @@ from rubricjudge.formats.grades import save_grades
 from rubricjudge.formats.labels import save_labels
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.rules import make_grade
-from tests.browser import chromium, is_uncovered, watched_page
+from tests.browser import is_uncovered, watched_page
 
 ODD = "</script><img src=x onerror=document.title=1> {{7*7}} '\"> \u2028 \ud800"
 POLICY = "Refunds take five days. " * 40
@@ -26,12 +26,6 @@ TASKS = [
     )
     for n in range(6)
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

@@ -11,15 +11,9 @@ from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.testing import FakeJudge
 from tests.audit.alignment.test_teaching import FRUIT, IS_FRUIT, Model, labelled
-from tests.browser import chromium, is_uncovered, watched_page
+from tests.browser import is_uncovered, watched_page
 
 ODD = "</script><!--<img src=x onerror=document.title=1> {{7*7}} &amp; \u2028 \ud800 é"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture
