@@ -1,5 +1,6 @@
 """What `grade` and `score` print, and how they end."""
 
+import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from rubricjudge.cli.exits import Exit, explain_gates, explain_incomplete, leave, print_json, say
 from rubricjudge.cli.flags import common
 from rubricjudge.display.text import counted, dollars
-from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade, Scoring
 from rubricjudge.model.run import RunState
@@ -21,7 +21,7 @@ from rubricjudge.reports.terminal.grades import print_corrected, print_grades, p
 from rubricjudge.reports.terminal.layout import print_as_is
 from rubricjudge.runs.estimate import Estimate
 from rubricjudge.runs.sampling import Sample
-from rubricjudge.scoring.gates import Gates
+from rubricjudge.scoring.gates import MISSES_OUTWEIGH_GATES, Gates
 from rubricjudge.scoring.rules import make_grade
 from rubricjudge.scoring.summary import Summary, metrics
 from rubricjudge.scoring.tally import Tally
@@ -32,7 +32,7 @@ if TYPE_CHECKING:  # Most runs have no use for the audit package, which is slow 
 # Up to here, each criterion is shown with its verdict.
 _FEW_TASKS = 8
 _FEW_VERDICTS = 60
-_NAMES_SHOWN = 5
+_NAMES_SHOWN, _LONGEST_NAME = 5, 100
 
 
 @dataclass(frozen=True)
@@ -125,10 +125,12 @@ class Results:
         is_complete = code == Exit.DONE  # If not, the next step is to run again, as was just said.
         if summary.gates:
             code = explain_gates(summary.gates)
+            if run_state and self._missed:
+                say(MISSES_OUTWEIGH_GATES, "incomplete")
+                code = Exit.INCOMPLETE
         if written and is_complete:
             say(_next_step(written, code))
-        # An offline run that lacks an answer has a stale cache, which a gate mustn't hide.
-        leave(Exit.INCOMPLETE if run_state and self._missed else code)
+        leave(code)
 
     def _about_gaps(
         self, summary: Summary, run_state: RunState | None, sample: Sample | None
@@ -196,7 +198,9 @@ def _sample_fields(sample: Sample | None) -> Mapping[str, Any]:
 
 def _about_misses(names: list[str]) -> str:
     more = ", ..." if names[_NAMES_SHOWN:] else ""
-    shown = ", ".join(map(brief, names[:_NAMES_SHOWN]))
+    quoting = reprlib.Repr()  # It cuts the middle, and long ids mostly differ at the end.
+    quoting.maxstring = _LONGEST_NAME
+    shown = ", ".join(map(quoting.repr, names[:_NAMES_SHOWN]))
     return f"the cache had no answer for {counted(len(names), 'task')}: {shown}{more}"
 
 

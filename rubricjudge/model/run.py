@@ -33,7 +33,7 @@ class RunState:
         """The fault for an answer that an offline run lacks. The run goes on."""
         message = (
             f"the cache has no answer from {who} for this text and these settings; run once "
-            f"without --offline, or add it with `rubricjudge cache merge`{hint}"
+            f"without --offline, or add it with rubricjudge cache merge{hint}"
         )
         fault = Fault(kind=NOT_CACHED, message=message, retryable=False)
         self.cache_miss = self.cache_miss or fault

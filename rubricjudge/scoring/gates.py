@@ -24,6 +24,9 @@ _AIMED = re.compile(r"(tag|criterion):(.+)=([^=]*)", re.DOTALL)
 _PLACE = re.compile(r"[A-Za-z]?[\d.]+")
 _NAMES_SHOWN = 10
 
+# A miss means that the cache is stale, which a gate that passes mustn't hide.
+MISSES_OUTWEIGH_GATES = "the cache lacked answers, so an offline run fails whatever its gates find"
+
 
 def threshold_of(given: object) -> float:
     try:

@@ -59,6 +59,12 @@ def test_the_support_starter_asks_for_a_stronger_judge_than_the_default(cli):
     assert "stronger" not in cli("init", "b", "--starter", "support", "--model", "m").err
 
 
+def test_what_is_said_of_the_judge_follows_the_one_that_would_grade(cli, monkeypatch):
+    monkeypatch.setenv("RUBRICJUDGE_MODEL", "m")
+    assert "default judge" not in cli("init", "a", "--starter", "support").err
+    assert "name a stronger one" in cli("init", "b", "--starter", "support", "--model=local").err
+
+
 def test_a_model_that_cannot_be_written_is_refused(cli):
     assert "default judge" in cli("init").err
     ran = cli("init", "--model", "m")

@@ -177,7 +177,7 @@ def test_one_number_needs_no_trial_tally(cli, fake, write_jsonl, monkeypatch):
     [
         (["-o", "my grades.jsonl"], "rubricjudge label 'my grades.jsonl'"),
         (["-o", "g.jsonl", "--fail-under=1"], "rubricjudge report g.jsonl"),
-        (["-o", "g.jsonl", "--offline"], "`rubricjudge cache merge`"),
+        (["-o", "g.jsonl", "--offline"], "rubricjudge cache merge"),
         ([], "from the cache."),
     ],
 )

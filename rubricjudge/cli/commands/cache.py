@@ -78,7 +78,10 @@ def export(
     done = export_cache(file, grades=grades or (), model=model, cache=_folder(context, cache_dir))
     _report(done, as_json)
     if done.missing:
-        cure = "name the run's cache with --cache-dir, or first `cache merge` the grades"
+        cure = (
+            "if those are errors, grade again; if not, name the run's cache with --cache-dir, "
+            "or first `cache merge` the grades"
+        )
         say(f"a replay would miss {counted(done.missing, 'verdict')}; {cure}", "incomplete")
         leave(Exit.INCOMPLETE)
     say(f"Next, on the other machine:  rubricjudge cache merge {quote(str(file))}")

@@ -1,13 +1,15 @@
 """`rubricjudge init`"""
 
 import shlex
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from rubricjudge.cli.exits import say
+from rubricjudge.judging.config import EMBEDDED, default_model
 from rubricjudge.project.settings import load_settings
 from rubricjudge.project.starting import Starter, start
 
@@ -37,7 +39,7 @@ def init(
     for path in kept:
         say(f"Kept {path}, which was there already")
     settings = load_settings(folder).values
-    if not {"model", "judge", "preset"} & settings.keys():
+    if _is_the_default_judge(settings):
         say(_about_the_default_judge())
         if starter == "support":
             say("the default judge can't follow what tools did, so name a stronger one", "note")
@@ -49,6 +51,11 @@ def init(
     if starter == "support" and not settings.get("conversation"):
         tasks += " --conversation"
     say(f"Next: {go}rubricjudge grade {tasks} -o grades.jsonl")
+
+
+def _is_the_default_judge(settings: Mapping[str, Any]) -> bool:
+    is_another = {"judge", "preset", "base_url"} & settings.keys()
+    return not is_another and (settings.get("model") or default_model()) == EMBEDDED
 
 
 def _about_the_default_judge() -> str:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from rubricjudge.display.text import counted, span
 from rubricjudge.model.grade import Grade, Scoring, can_pass
+from rubricjudge.model.verdict import NOT_CACHED
 from rubricjudge.reports.cautions import mixing_warnings
 from rubricjudge.reports.markdown.document import Document, inline, line
 from rubricjudge.reports.shortfalls import EMPTY_ANSWER, score_words, shortfalls
-from rubricjudge.scoring.gates import falls_short
+from rubricjudge.scoring.gates import MISSES_OUTWEIGH_GATES, falls_short
 from rubricjudge.scoring.rows import CriterionRows
 from rubricjudge.scoring.summary import (
     GateResult,
@@ -30,6 +31,8 @@ def grades_markdown(summary: Summary, name: str, grades: Sequence[Grade] = ()) -
     out.heading(f"Grades: {name}" if name else "Grades", 2)
     gates = sorted(summary.gates, key=lambda gate: _WORST_FIRST.index(gate.outcome))
     behind = [_tasks_behind(gate, grades) for gate in gates]
+    if gates and NOT_CACHED in summary.errors:
+        out.paragraph(f"Incomplete: {MISSES_OUTWEIGH_GATES}.", bold=True)
     out.items([*map(_gate_item, gates, behind)], "gate")
     _add_summary(out, summary, [f"Warning: {each}" for each in mixing_warnings(grades)])
     if not any(group.criterion_ids for group in summary.groups.values()):

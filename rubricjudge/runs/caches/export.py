@@ -36,6 +36,7 @@ class CacheExport(Frozen):
         path: The file.
         entries: How many answers it holds.
         missing: How many verdicts of the given grades the cache doesn't hold as the grades do.
+            Errors count, since the cache never holds them.
         damaged: How many of the cache's entries were left out because they can't be read.
     """
 
@@ -104,7 +105,7 @@ def _all(model: str | None, store: Cache) -> Iterator[Entry | None]:
 
 
 def _behind(grades: Iterable[Grade], model: str | None, store: Cache) -> Iterator[Entry | None]:
-    """Each vote's entries, or None for a known vote that has none."""
+    """Each vote's entries, or None for a vote that has none, such as one that failed."""
     reading = RunState()
     for grade in grades:
         origin = origin_of(grade.task, grade.judge)
@@ -116,7 +117,7 @@ def _behind(grades: Iterable[Grade], model: str | None, store: Cache) -> Iterato
             # An entry from an earlier release doesn't say its precision, but the grade does.
             more = beside_an_answer(vote.settings)
             yield from (Entry.if_sound(str(own), each | more) for each in its)
-            if not its and vote.verdict.value is not None:
+            if not its and (vote.verdict.value is not None or vote.verdict.error):
                 yield None
         if reading.stopped:
             raise InputError(reading.stopped.message)

@@ -58,6 +58,16 @@ def test_an_export_that_a_replay_would_miss_ends_with_3(cli, fake, exported):
     assert (ran.code, "miss 1 verdict" in ran.err, len(lines())) == (3, True, 2)
 
 
+def test_an_error_in_the_grades_is_a_verdict_that_a_replay_would_miss(cli, fake, exported):
+    fake.script = [FakeReply(refusal="No.")]
+    grade = fake.judge(model="a", cache=True).grade("apple", [*RUBRIC, "Names fig"])
+    assert grade.verdicts[-1].error
+    save_grades([grade], "more.jsonl")
+    ran = cli("cache", "export", "answers.jsonl", "--grades", "more.jsonl")
+    assert (ran.code, len(lines())) == (3, 2)
+    assert "miss 1 verdict; if those are errors, grade again" in ran.err
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -52,6 +52,18 @@ def test_a_miss_ends_with_3_whatever_the_gate_finds(run, write_jsonl, response, 
     run("grade", write_jsonl([known]))
     ran = run("grade", write_jsonl([known, *tasks(1)]), "--offline", "--fail-under", threshold)
     assert ran.code == 3
+    assert ran.err.splitlines()[-1].endswith("fails whatever its gates find")
+
+
+def test_the_markdown_report_puts_a_miss_above_a_gate_that_passed(run, cli, write_jsonl):
+    known = {"id": "known", "response": "apple", "rubric": RUBRIC}
+    run("grade", write_jsonl([known]))
+    run("grade", write_jsonl([known, *tasks(1)]), "--offline", "-o", "grades.jsonl")
+    cli("report", "grades.jsonl", "-o", "report.md", "--fail-under", 0.5)
+    _, first, second, *rest = Path("report.md").read_text().split("\n\n")
+    assert first.startswith("**Incomplete: the cache lacked answers")
+    assert second.startswith("- **Gate passed:**")
+    assert "add it with rubricjudge cache merge" in "".join(rest)
 
 
 def test_the_tasks_that_miss_are_named(run, write_jsonl):
@@ -60,6 +72,15 @@ def test_the_tasks_that_miss_are_named(run, write_jsonl):
     assert "no answer for 1 task: 'b'\n" in run("grade", write_jsonl(rows[:2]), "--offline").err
     named = "no answer for 7 tasks: 'b', 'c', 'd', 'e', 'f', ...\n"
     assert named in run("grade", write_jsonl(rows), "--offline").err
+
+
+def test_long_names_that_miss_can_be_told_apart(run, write_jsonl):
+    rows = [{"id": f"{'suite/' * 50}case_{n}", "response": "r", "rubric": RUBRIC} for n in range(2)]
+    errors = run("grade", write_jsonl(rows), "--offline").err.splitlines()
+    [note] = [line for line in errors if "no answer for" in line]
+    assert "case_0', 'suite/" in note
+    assert note.endswith("case_1'")
+    assert len(note) < 300
 
 
 @pytest.mark.parametrize("flags", ["--panel other", "--samples 2 --escalate-to b --confidence 1"])
