@@ -17,7 +17,8 @@ Every public function, class and method, with its arguments, result and errors. 
 library, start with the [tutorial](tutorial.md). For commands, see the [reference](reference.md).
 
 A type such as `RubricLike` is an alias, and the argument's text says what it takes. Where a class
-is shown as a list of fields, give those as keyword arguments.
+is shown as a list of fields, give those as keyword arguments. The examples take names such as `Judge`
+and `load_tasks` from `rubricjudge`.
 
 <!-- `make docs` writes this page from the docstrings. Edit those, and run it again. -->
 <!-- fmt:off -->"""
@@ -184,6 +185,18 @@ def entry(definition):
         yield f"#### `{name}.{method.name}`"
         yield f"```python\n{function_signature(method)}\n```"
         yield prose(ast.get_docstring(method))
+
+
+def examples():
+    """Each docstring's Python example, after the import that the page shows above it."""
+    found = {}
+    for each in DEFINITIONS:
+        package, _, name = each.name.rpartition(".")
+        methods = {f"{name}.{method.name}": ast.get_docstring(method) for method in each.methods}
+        for title, docstring in {name: each.docstring, **methods}.items():
+            if code := re.search(r"^Example:\n +```python\n(.*?)```", docstring, re.S | re.M):
+                found[title] = f"from {package} import {name}\n{textwrap.dedent(code[1])}"
+    return found
 
 
 def api_page():

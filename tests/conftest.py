@@ -1,10 +1,11 @@
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from rubricjudge.formats.readers import text
+from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.testing import FakeJudge
 from tests import SMALL_MODEL
 
@@ -45,6 +46,19 @@ def fake():
     """A criterion is met when its last word is in the response."""
     with FakeJudge(lambda response, criterion: criterion.split()[-1] in response) as server:
         yield server
+
+
+@pytest.fixture
+def fake_for_any_model(fake, monkeypatch):
+    """The fake, with every judge led to it. The manual's examples name real models."""
+    endpoint = JudgeConfig.endpoint
+
+    def led_to_the_fake(config):
+        is_a_fake = config.model == "fake" and config.cache is False
+        return endpoint(config if is_a_fake else replace(config, base_url=fake.url))
+
+    monkeypatch.setattr(JudgeConfig, "endpoint", led_to_the_fake)
+    return fake
 
 
 @dataclass

@@ -75,7 +75,9 @@ def load_labels(
 
     Example:
         ```python
-        labels = load_labels("labels.csv", columns={"label": "Doctor's call"})
+        from rubricjudge.audit import audit, load_labels
+
+        labels = load_labels("clinic.csv", columns={"label": "Doctor's call"})
         print(audit("grades.jsonl", labels))
         ```
     """

@@ -19,13 +19,14 @@ import rubricjudge
 from rubricjudge.audit import Label
 from rubricjudge.cli.main import build_app
 from rubricjudge.formats.labels import save_labels
-from rubricjudge.judging.config import JudgeConfig
+from rubricjudge.runs.caches.export import export_cache
 from rubricjudge.testing import FakeJudge, FakeReply
 from tests import ROOT
+from tests.api_page import examples
 from tests.rubrics import as_a_writer
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The Python reference holds signatures, and examples that are parts of programs.
+# The Python reference holds signatures too, so its examples are picked out.
 WRITTEN = [page for page in PAGES if page.name != "api.md"]
 # Each command on these pages uses the files that the earlier ones wrote.
 IN_ORDER = [page for page in PAGES if page.name.startswith("guide-")]
@@ -86,6 +87,8 @@ def users_files(tmp_path_factory):
     write(folder / "logs.jsonl", [log | {"rating": log["id"] % 2} for log in logs])
     write(folder / "questions.jsonl", [{"prompt": "Fruit?"}])
     (folder / "rubric.yaml").write_text("- Names apple\n")
+    (folder / "answers.csv").write_text("prompt,Reply\nFruit?,apple\n")
+    (folder / "clinic.csv").write_text("task_id,criterion,Doctor's call\n0,c1,no\n1,c1,yes\n")
     run = {"result": {"choices": [{"text": "apple"}]}, "answer": "apple", "rubric": rubric}
     write(folder / "runs.jsonl", [run])
     write(folder / "rubric.json", [rubric])
@@ -106,6 +109,7 @@ def users_files(tmp_path_factory):
         rubricjudge.save_grades(candidate, folder / "candidate.jsonl")
     for name in ("grades", "cheap", "dear", "before", "after", "a", "b", "c"):
         rubricjudge.save_grades(grades, folder / f"{name}.jsonl")
+    export_cache(folder / "cache.jsonl", cache=folder / "default-cache")
     labels = [Label(str(n), "c1", bool(n % 2)) for n in range(120)]
     # Formats go by content.
     for name in ("labels.jsonl", "labels.csv", "other_tool.csv", "a.csv", "b.csv"):
@@ -115,19 +119,12 @@ def users_files(tmp_path_factory):
 
 
 @pytest.fixture
-def at_users_desk(users_files, fake, tmp_path, monkeypatch):
+def at_users_desk(users_files, fake_for_any_model, tmp_path, monkeypatch):
     shutil.copytree(users_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RUBRICJUDGE_MODEL", "default")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    endpoint = JudgeConfig.endpoint
-
-    def led_to_the_fake(config):
-        is_a_fake = config.model == "fake" and config.cache is False
-        return endpoint(config if is_a_fake else replace(config, base_url=fake.url))
-
-    monkeypatch.setattr(JudgeConfig, "endpoint", led_to_the_fake)
-    fake.decide, fake.script = None, as_a_writer
+    fake_for_any_model.decide, fake_for_any_model.script = None, as_a_writer
     log = logging.getLogger("rubricjudge")
     level = log.level
     yield
@@ -139,16 +136,17 @@ def skip_without_data(text):
         pytest.skip("the public sets aren't here: set RUBRICJUDGE_DATA")
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        pytest.param(code, id=f"{page.stem}-{number}")
-        for page in WRITTEN
-        for number, code in enumerate(blocks(page, "python"), start=1)
-        if not ELSEWHERE.search(code)
-    ],
-)
-def test_python_runs(code, at_users_desk):
+PYTHON = {
+    f"{page.stem}-{number}": code
+    for page in WRITTEN
+    for number, code in enumerate(blocks(page, "python"), start=1)
+} | examples()
+
+
+@pytest.mark.filterwarnings("ignore:this judge's fit")  # The fake made the grades it is fitted to.
+@pytest.mark.parametrize("name", [name for name in PYTHON if not ELSEWHERE.search(PYTHON[name])])
+def test_python_runs(name, at_users_desk):
+    code = PYTHON[name]
     skip_without_data(code)
     taken_for_granted = {
         **{name: getattr(rubricjudge, name) for name in rubricjudge.__all__},
@@ -157,6 +155,7 @@ def test_python_runs(code, at_users_desk):
         "judge": rubricjudge.Judge(),
         "grades": rubricjudge.load_grades("grades.jsonl"),
         "gateway": SimpleNamespace(complete=lambda messages: '{"verdict": "met"}'),
+        "input": lambda question: "yes",
         "my_agent": lambda turn: "Pump A.",
     }
     exec(code, taken_for_granted)

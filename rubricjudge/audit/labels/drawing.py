@@ -66,7 +66,7 @@ def draw_for_labelling(
 
         from rubricjudge.audit import draw_for_labelling
 
-        blanks = draw_for_labelling(["strong.jsonl", "cheap.jsonl"], 50)
+        blanks = draw_for_labelling(["strong.jsonl", "candidate.jsonl"], 50)
         labels = [replace(blank, label=input(blank.criterion_text)) for blank in blanks]
         ```
     """
