@@ -39,13 +39,13 @@ def test_the_manual_names_every_flag():
 
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """A copy of format 1's files. A call would show that something stored wasn't found."""
+def stored(request, tmp_path, monkeypatch):
+    """A copy of format 1's files, or another folder's. A call shows that something wasn't found."""
 
     async def no_call(*_):
         return Failure("setup", "the stored answer wasn't used")
 
-    shutil.copytree(STORED / "format-1", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(STORED / getattr(request, "param", "format-1"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(direct, "request", no_call)
 
@@ -97,9 +97,23 @@ def test_labels(stored):
     assert (judge.pairs, judge.accuracy) == (2, 1)
 
 
-def test_a_judge_file(stored):
-    Judge.load("judge.json").save("again.json")
-    assert holds(*(json.loads(Path(name).read_text()) for name in ("again.json", "judge.json")))
+@pytest.mark.parametrize(
+    ("stored", "file"),
+    [("format-1", "judge.json"), ("project", "judge.json"), ("project", "probe.json")],
+    indirect=["stored"],
+)
+def test_a_judge_file(stored, file):
+    Judge.load(file).save("again.json")
+    assert holds(*(json.loads(Path(name).read_text()) for name in ("again.json", file)))
+
+
+@pytest.mark.parametrize("stored", ["project"], indirect=True)
+def test_a_project_replays_from_its_exported_cache(stored, cli):
+    assert cli("cache", "merge", "cache.jsonl").code == 0
+    ran = cli("grade", "tasks.jsonl", "-o", "again.jsonl", "--json")
+    assert (ran.code, [gate["outcome"] for gate in ran.json["gates"]]) == (0, ["passed"] * 2)
+    assert [grade.passed for grade in load_grades("again.jsonl")] == [True, False]
+    assert holds(lines_of("again.jsonl"), lines_of("grades.jsonl"))
 
 
 def test_the_cache(stored):
