@@ -17,8 +17,8 @@ Every public function, class and method, with its arguments, result and errors. 
 library, start with the [tutorial](tutorial.md). For commands, see the [reference](reference.md).
 
 A type such as `RubricLike` is an alias, and the argument's text says what it takes. Where a class
-is shown as a list of fields, give those as keyword arguments. The examples take names such as `Judge`
-and `load_tasks` from `rubricjudge`.
+is shown as a list of fields, give those as keyword arguments. The examples take names such as
+`Judge` and `load_tasks` from `rubricjudge`.
 
 <!-- `make docs` writes this page from the docstrings. Edit those, and run it again. -->
 <!-- fmt:off -->"""
