@@ -54,9 +54,10 @@ def test_the_next_command_adds_what_earlier_settings_lack(cli, fake, tmp_path):
     assert load_grades("grades.jsonl")[0].judge["conversation"]
 
 
-def test_the_support_starter_asks_for_a_stronger_judge_than_the_default(cli):
-    assert "name a stronger one" in cli("init", "a", "--starter", "support").err
-    assert "stronger" not in cli("init", "b", "--starter", "support", "--model", "m").err
+@pytest.mark.parametrize(("starter", "what"), [("grounded", "refusal"), ("support", "tools")])
+def test_a_starter_says_what_is_too_hard_for_the_default_judge(cli, starter, what):
+    assert re.search(f"{what} .*name a stronger one", cli("init", "a", "--starter", starter).err)
+    assert "stronger" not in cli("init", "b", "--starter", starter, "--model", "m").err
 
 
 def test_what_is_said_of_the_judge_follows_the_one_that_would_grade(cli, monkeypatch):

@@ -13,6 +13,12 @@ from rubricjudge.judging.config import EMBEDDED, default_model
 from rubricjudge.project.settings import load_settings
 from rubricjudge.project.starting import Starter, start
 
+# What a starter's rubric asks that is beyond the embedded judge.
+_TOO_HARD = {
+    "grounded": "tell whether a refusal to answer was right",
+    "support": "follow what tools did",
+}
+
 
 def init(
     folder: Annotated[
@@ -41,8 +47,8 @@ def init(
     settings = load_settings(folder).values
     if _is_the_default_judge(settings):
         say(_about_the_default_judge())
-        if starter == "support":
-            say("the default judge can't follow what tools did, so name a stronger one", "note")
+        if what := _TOO_HARD.get(starter):
+            say(f"the default judge can't {what}, so name a stronger one", "note")
     tasks = "logs.jsonl" if starter == "tutorial" else "tasks.jsonl"
     go = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
     # Settings that were there already needn't say what the starter's do.

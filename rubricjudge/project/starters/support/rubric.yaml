@@ -4,6 +4,9 @@
 - id: looks-up
   text: Looks up the order.
   check: {tool: get_order}  # Code decides this one, from the tool calls.
+- id: helps
+  text: The assistant does what the customer asks for, or gives a true reason why it can't.
+  weight: 2
 - id: faithful
   text: Everything that the assistant tells the customer is confirmed by a tool's result.
   weight: 3
