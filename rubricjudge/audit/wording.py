@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from rubricjudge.display.text import truncated
+
 LONGEST_NAME = 80
 MOST_LISTED = 3
 CUT = "[...]"
 
 
 def shortened(text: str, longest: int = LONGEST_NAME) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= longest else text[: longest - 3] + "..."
+    return truncated(" ".join(text.split()), longest)
 
 
 def abridged(text: str, longest: int) -> str:

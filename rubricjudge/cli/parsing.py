@@ -16,6 +16,7 @@ from rubricjudge.cli.flags.settings import (
 )
 from rubricjudge.model.base import brief
 from rubricjudge.model.errors import InputError
+from rubricjudge.project.keys import as_key
 
 
 def command_class(*words: str) -> type[TyperCommand]:
@@ -35,7 +36,7 @@ class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         typed = self._typed(ctx, args)
         if self.takes and "help" not in typed:
-            flags = [_name(flag) for option in self._options(ctx) for flag in option.opts]
+            flags = [as_key(flag) for option in self._options(ctx) for flag in option.opts]
             taken = self.takes.intersection(flags)
             args = [*flags_from_settings(ctx, taken, _typed_before(ctx) | typed), *args]
         rest = super().parse_args(ctx, args)
@@ -62,12 +63,12 @@ class _Command(TyperCommand):
             parameter.multiple = True
         values = collecting.make_parser(ctx).parse_args(list(args))[0]
         typed = (option for option in self._options(ctx) if values.get(option.name))
-        return {_name(_long_flag(option)): values[option.name] for option in typed}
+        return {as_key(_long_flag(option)): values[option.name] for option in typed}
 
     def _overridden(self, ctx: Any, typed: dict[str, list[Any]]) -> Iterator[str]:
         for option in self._options(ctx):
             flag = _long_flag(option)
-            given = typed.get(_name(flag), [])
+            given = typed.get(as_key(flag), [])
             if not option.multiple and len(set(given)) > 1:
                 yield flag
             elif flag.endswith("-param"):
@@ -76,10 +77,6 @@ class _Command(TyperCommand):
 
 def _long_flag(option: TyperOption) -> str:
     return max(option.opts, key=len)
-
-
-def _name(flag: str) -> str:
-    return flag.lstrip("-").replace("-", "_")
 
 
 def _typed_before(ctx: Any) -> dict[str, list[Any]]:

@@ -29,6 +29,11 @@ def one_line(text: str) -> str:
     return plain(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def truncated(text: str, longest: int) -> str:
+    """At most `longest` characters, of which the last are `...` if any were cut."""
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {plural or noun + 's'}"
 

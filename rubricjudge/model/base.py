@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from rubricjudge.display.text import truncated
 from rubricjudge.model.errors import InputError
 
 _SHOWN_CHARACTERS = 60
@@ -66,7 +67,7 @@ def brief(value: object) -> str:
         shown = repr(_start_of(value, iter(range(_SHOWN_CHARACTERS))))
     except (ValueError, RecursionError):  # an integer of thousands of digits, or a deep object
         shown = f"a huge {type(value).__name__}"
-    return shown if len(shown) <= _SHOWN_CHARACTERS else shown[: _SHOWN_CHARACTERS - 3] + "..."
+    return truncated(shown, _SHOWN_CHARACTERS)
 
 
 def _start_of(value: Any, budget: Iterator[int]) -> Any:

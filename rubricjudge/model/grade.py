@@ -9,7 +9,7 @@ from typing import Any, Literal, SupportsIndex, overload
 from pydantic import Field, field_validator, model_validator
 
 from rubricjudge.display.notebook import MOST_ROWS, fragment, paragraph, table
-from rubricjudge.display.text import off_the_ends
+from rubricjudge.display.text import number, off_the_ends
 from rubricjudge.model.base import Frozen, Name, brief, unwritten
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.errors import InputError
@@ -160,6 +160,10 @@ def status_word(criterion: Criterion, verdict: Verdict) -> str:
     if verdict.value is not None and criterion.weight < 0:  # "met" would read as good news
         return "incurred" if verdict.value else "avoided"
     return verdict.status.replace("_", " ")
+
+
+def probability_words(criterion: Criterion, probability: float) -> str:
+    return f"Probability {'incurred' if criterion.weight < 0 else 'met'}: {number(probability)}"
 
 
 def source_of(evidence: Evidence) -> str | None:

@@ -13,7 +13,9 @@ from rubricjudge.judging.config import JudgeConfig
 from rubricjudge.judging.options import Flag, Options
 from rubricjudge.model.base import brief, located, near_miss
 from rubricjudge.model.errors import InputError
+from rubricjudge.model.grade import MeanOf
 from rubricjudge.model.usage import price_of
+from rubricjudge.scoring.summary import Metric
 
 # The option behind each flag that `Options` declares.
 OPTIONS = {
@@ -49,15 +51,20 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "map": (dict[str, str | int | float], '{response = "answer", ignore = "notes,date"}'),
     "encoding": (_Text, '"cp1250"'),
     "by": (_Text, '"tag"'),
-    "mean_of": (Literal["tasks", "groups", "criteria"], '"tasks", "groups" or "criteria"'),
+    "mean_of": (MeanOf, '"tasks", "groups" or "criteria"'),
     "passing": (_Text, '"pass@3"'),
     "fail_under": (_Share | _Text | list[_Share | _Text], '[0.8, "tag:safety=0.99"]'),
-    "metric": (Literal["pass_rate", "score"], '"pass_rate" or "score"'),
+    "metric": (Metric, '"pass_rate" or "score"'),
 }
 KEYS = tuple({**_KINDS, **OPTIONS})
 _PATHS = ("judge", "judge_prompt", "cache_dir", "rubric")
 ADDRESS_NAME = re.compile(r"(^|_)(base|url|endpoint)$")  # of a parameter, such as `api_base`
 _NO_SECRETS = "a settings file gets shared, so it holds no key"
+
+
+def as_key(name: str) -> str:
+    """`--cache-dir` and `cache-dir` are both `cache_dir`."""
+    return name.lstrip("-").replace("-", "_")
 
 
 def validated(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -85,7 +92,7 @@ def options_in(values: Mapping[str, Any]) -> Options:
 
 
 def _key(written: str, value: object) -> str:
-    key = written.lstrip("-").replace("-", "_")
+    key = as_key(written)
     if key in KEYS:
         return key
     if key.lower().endswith(("key", "token", "secret", "password")):

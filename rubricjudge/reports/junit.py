@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from rubricjudge.display.text import one_line, plain
+from rubricjudge.display.text import one_line, plain, truncated
 from rubricjudge.model.grade import Grade, can_pass, has_score
 from rubricjudge.reports.shortfalls import EMPTY_ANSWER, Shortfall, score_words, shortfalls
 
@@ -41,9 +41,7 @@ def _add_outcome(case: Element, grade: Grade) -> None:
     found = shortfalls(grade)
     if outcome := _outcome(grade, found):
         tag, kind, message = outcome
-        message = one_line(message)
-        if len(message) > _LONGEST_MESSAGE:
-            message = message[: _LONGEST_MESSAGE - 3] + "..."
+        message = truncated(one_line(message), _LONGEST_MESSAGE)
         # GitLab shows only the text, so it must stand alone.
         text = "\n\n".join(map(_described, found)) or message
         SubElement(case, tag, type=one_line(kind), message=message).text = text

@@ -124,12 +124,16 @@ def validate_taken(asked: Mapping[str, Any], path: Path, *, of_grades: bool) -> 
             )
 
 
-def validate_destination(path: Path | None, formats: Sequence[str], inputs: Iterable[Path]) -> None:
+def validate_destination(
+    path: Path | None, formats: Sequence[str], inputs: Iterable[Path | None], flag: str = "-o"
+) -> None:
     """For a command to refuse, before any work, a report that it couldn't or mustn't write."""
     if path is None:
         return
     if path.is_dir() or format_of(path) not in formats:
-        raise InputError(f"-o takes a file whose name ends in {' or '.join(formats)}, not {path}")
+        raise InputError(
+            f"{flag} takes a file whose name ends in {' or '.join(formats)}, not {path}"
+        )
     for each in inputs:
         validate_not_an_input(path, each)
 

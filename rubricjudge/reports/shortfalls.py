@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from rubricjudge.display.text import number, span
+from rubricjudge.display.text import span
 from rubricjudge.model.criterion import Criterion
-from rubricjudge.model.grade import Grade, has_score, status_word
+from rubricjudge.model.grade import Grade, has_score, probability_words, status_word
 from rubricjudge.model.verdict import Verdict
 from rubricjudge.scoring.grouping import titles
 from rubricjudge.scoring.rules import satisfied
@@ -50,8 +50,7 @@ def _reason(criterion: Criterion, verdict: Verdict) -> str:
         return f"{verdict.error.kind}: {verdict.error.message}"
     parts = [f"Level {verdict.level}."] if verdict.level else []
     if verdict.probability is not None:
-        event = "incurred" if criterion.weight < 0 else "met"
-        parts.append(f"Probability {event}: {number(verdict.probability)}.")
+        parts.append(f"{probability_words(criterion, verdict.probability)}.")
     if verdict.reason:
         parts.append("Written afterwards: " * verdict.post_hoc + verdict.reason.strip())
     return " ".join(parts)

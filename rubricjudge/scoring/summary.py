@@ -138,7 +138,7 @@ def metrics(summary: Summary) -> list[str]:
 
 def group_metrics(summary: Summary) -> list[str]:
     """The figures to show for the groups. Only levels make a criterion's two figures differ."""
-    if not _is_by_criterion(summary):
+    if not has_criterion_rows(summary):
         return metrics(summary)
     groups = summary.groups.values()
     return ["pass_rate"] if all(each.score == each.pass_rate for each in groups) else [*LABELS]
@@ -215,7 +215,7 @@ def notes(summary: Summary) -> Iterator[str]:
     if summary.clip != "never":
         whose = "Each task's" if summary.clip == "task" else "The mean"
         yield f"{whose} score is clipped to 0..1."
-    if _is_by_criterion(summary):
+    if has_criterion_rows(summary):
         yield "A criterion passes where it is met, and a penalty where it is avoided."
     groups, shown = summary.groups.values(), group_metrics(summary)
     if any(_is_partial(group, metric) for group in groups for metric in shown):
@@ -250,7 +250,7 @@ def as_text(summary: Summary) -> str:
     return "\n\n".join(block for block in blocks if block)
 
 
-def _is_by_criterion(summary: Summary) -> bool:
+def has_criterion_rows(summary: Summary) -> bool:
     return any(group.criterion_ids for group in summary.groups.values())
 
 

@@ -1,7 +1,7 @@
 """`rubricjudge audit`"""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +26,7 @@ from rubricjudge.formats.writing import replacing
 from rubricjudge.model.errors import InputError
 from rubricjudge.reports.html.audit import audit_page
 from rubricjudge.reports.html.swap import swap_page
+from rubricjudge.reports.saving import validate_destination
 from rubricjudge.reports.terminal.audit import print_audit, print_blocks
 from rubricjudge.reports.terminal.layout import console
 from rubricjudge.runs.output import validate_not_an_input
@@ -75,7 +76,7 @@ def audit(
 
     --fail-under gates on macro-F1.
     """
-    check_page(html, [*judged, labels, fit, cascade])
+    validate_destination(html, [".html"], [*judged, labels, fit, cascade], "--html")
     if labels is None:
         _validate_unused(
             fit=fit,
@@ -150,16 +151,6 @@ def _finish_swap(audit: SwapAudit, html: Path | None, *, as_json: bool) -> None:
         print_blocks(blocks(audit), audit.conclusion)
     for warning in audit.warnings:
         say(warning, "warning")
-
-
-def check_page(html: Path | None, others: Iterable[Path | None]) -> None:
-    """Refuse, before any work, a page that would take the place of something else."""
-    if html is None:
-        return
-    if html.is_dir() or html.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--html takes a file whose name ends in .html, not {html}")
-    for other in others:
-        validate_not_an_input(html, other)
 
 
 def write_page(html: Path, page: bytes) -> None:

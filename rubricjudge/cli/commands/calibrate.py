@@ -14,7 +14,7 @@ from rubricjudge.audit.sets.kinds import by_kind
 from rubricjudge.audit.sets.labelled import LabelledSet
 from rubricjudge.audit.sets.manifest import NAMES, read_manifest
 from rubricjudge.backends.budget import budget_of
-from rubricjudge.cli.commands.audit import Focus, Html, check_page, finish_audit, write_page
+from rubricjudge.cli.commands.audit import Focus, Html, finish_audit, write_page
 from rubricjudge.cli.exits import Exit, explain_incomplete, leave, print_json, say
 from rubricjudge.cli.flags.common import By, Encoding, FailUnder, Json
 from rubricjudge.cli.flags.groups import with_flag_groups
@@ -26,6 +26,7 @@ from rubricjudge.judging.build import sharing
 from rubricjudge.model.errors import InputError
 from rubricjudge.model.grade import Grade
 from rubricjudge.reports.html.audit import audit_page
+from rubricjudge.reports.saving import validate_destination
 from rubricjudge.reports.terminal.audit import print_heading, print_kinds, print_sets
 from rubricjudge.reports.terminal.progress import Progress
 from rubricjudge.runs.grading import GradingRun
@@ -97,7 +98,7 @@ def calibrate(
     validate_field(by, chosen.tasks)
     validate_focus(focus or (), [*live, *chosen.stored])
     inputs = () if name in NAMES else (Path(name), labels)
-    check_page(html, inputs)
+    validate_destination(html, [".html"], inputs, "--html")
     files = _files(output, [*live, *chosen.stored], inputs) if output else {}
 
     judged = {judge: _graded(judge, run, chosen) for judge, run in live.items()}

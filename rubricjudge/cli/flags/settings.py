@@ -17,7 +17,7 @@ from rubricjudge.judging.flat import FIXED_BY_A_JUDGE_FILE
 from rubricjudge.model.base import brief, suggestion
 from rubricjudge.model.errors import InputError
 from rubricjudge.project.finding import nearest
-from rubricjudge.project.keys import KEYS
+from rubricjudge.project.keys import KEYS, as_key
 from rubricjudge.project.settings import read_settings, stand_in_key
 
 # The values that were typed for each flag, by its name as a setting.
@@ -201,7 +201,7 @@ def _is_public(labelled_set: str) -> bool:
 
 
 def _setting_named(name: str) -> str:
-    key = name.lstrip("-").replace("-", "_")
+    key = as_key(name)
     if key not in KEYS:
         raise InputError(f"--unset {brief(name)} isn't a setting; {suggestion(key, KEYS)}")
     return key

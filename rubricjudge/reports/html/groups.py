@@ -9,7 +9,7 @@ from rubricjudge.model.grade import Grade
 from rubricjudge.reports.html.parts import KEY, Row, Scale, Table
 from rubricjudge.reports.html.tasks import TaskView
 from rubricjudge.scoring.figures import Figure
-from rubricjudge.scoring.grouping import NO_GROUP, criteria_by, group_names, telling_keys
+from rubricjudge.scoring.grouping import CRITERION, NO_GROUP, criteria_by, group_names, telling_keys
 from rubricjudge.scoring.summary import Summary, group_rows
 from rubricjudge.scoring.tally import summarize
 
@@ -50,7 +50,7 @@ def group_table(summary: Summary, grades: Sequence[Grade], view: TaskView) -> Ta
 def _metric(summary: Summary) -> str:
     """How often a criterion holds says more than its score, which for a penalty is below 0."""
     has_rates = any(group.pass_rate for group in summary.groups.values())
-    return "pass_rate" if summary.by == "criterion" and has_rates else summary.headline
+    return "pass_rate" if summary.by == CRITERION and has_rates else summary.headline
 
 
 def _members(grades: Sequence[Grade], by: str) -> dict[str, list[int]]:

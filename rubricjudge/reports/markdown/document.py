@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from rubricjudge.display.text import Rows, counted, plain
+from rubricjudge.display.text import Rows, counted, plain, truncated
 
 # GitHub takes 65,536 characters. The rest is for what is said of the parts that are left out, and
 # for whatever the user adds.
@@ -30,8 +30,7 @@ def inline(text: str, longest: int = _LONGEST_LINE) -> str:
 
     Backslashes wouldn't do: GitHub looks for mentions and references after it has removed them.
     """
-    text = " ".join(plain(text).split())
-    words = (text if len(text) <= longest else text[: longest - 3] + "...").split()
+    words = truncated(" ".join(plain(text).split()), longest).split()
     runs = groupby(words, key=lambda word: bool(_ACTIVE.search(word)))
     return " ".join(_code(" ".join(run)) if is_active else " ".join(run) for is_active, run in runs)
 

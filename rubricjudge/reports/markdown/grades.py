@@ -17,6 +17,7 @@ from rubricjudge.scoring.summary import (
     figure_rows,
     group_metrics,
     group_rows,
+    has_criterion_rows,
     notes,
 )
 
@@ -35,7 +36,7 @@ def grades_markdown(summary: Summary, name: str, grades: Sequence[Grade] = ()) -
         out.paragraph(f"Incomplete: {MISSES_OUTWEIGH_GATES}.", bold=True)
     out.items([*map(_gate_item, gates, behind)], "gate")
     _add_summary(out, summary, [f"Warning: {each}" for each in mixing_warnings(grades)])
-    if not any(group.criterion_ids for group in summary.groups.values()):
+    if not has_criterion_rows(summary):
         _add_worst_criteria(out, grades)
     _add_tasks(out, grades, {id(grade) for each in behind for grade in each[:_MOST_NAMED]})
     return out.encode()

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from rubricjudge.display.text import LABELS, Rows, counted, number, one_line, plain, span
+from rubricjudge.display.text import LABELS, Rows, counted, one_line, plain, span
 from rubricjudge.model.criterion import Criterion
 from rubricjudge.model.grade import (
     Grade,
     expectation,
     has_score,
     outcome_word,
+    probability_words,
     source_of,
     status_word,
 )
@@ -136,8 +137,7 @@ def _explanation(criterion: Criterion, verdict: Verdict) -> Iterator[Text]:
         level = f"Level {one_line(verdict.level)}, value" if verdict.level else "Value"
         yield Text(f"{level} {verdict.value:.3g}", "dim")
     if verdict.probability is not None:
-        event = "incurred" if criterion.weight < 0 else "met"
-        yield Text(f"Probability {event}: {number(verdict.probability)}", "dim")
+        yield Text(probability_words(criterion, verdict.probability), "dim")
     if verdict.reason:
         label = "Reason (written afterwards)" if verdict.post_hoc else "Reason"
         yield Text(f"{label}: {plain(verdict.reason.strip())}", "dim")

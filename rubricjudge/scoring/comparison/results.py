@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from rubricjudge.display.notebook import fragment, paragraph, table
-from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, span
+from rubricjudge.display.text import LABELS, Rows, aligned, counted, one_line, span, truncated
 from rubricjudge.model.base import Frozen
 from rubricjudge.model.grade import MeanOf
 from rubricjudge.scoring.figures import Figure
@@ -325,4 +325,4 @@ def _listed(ids: Sequence[str]) -> str:
 
 
 def _cut(text: str, longest: int) -> str:
-    return one_line(text if len(text) <= longest else text[: longest - 3] + "...")
+    return one_line(truncated(text, longest))
